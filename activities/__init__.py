@@ -1,0 +1,1 @@
+"""Effects: model calls, tools and the sandbox."""

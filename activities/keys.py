@@ -1,0 +1,18 @@
+"""The keys that the worker holds in memory."""
+
+
+class MissingKey(Exception):
+    """The mission waits until a command is run from a shell that has the variable."""
+
+    def __init__(self, variable: str) -> None:
+        super().__init__(
+            f"waiting for {variable}: export it, then run any remit command, such as `remit up`"
+        )
+        self.variable = variable
+
+
+class Keys(dict[str, str]):
+    """Variable name to value. It changes while the worker runs, so read it at each use."""
+
+    def __missing__(self, variable: str) -> str:
+        raise MissingKey(variable)

@@ -1,0 +1,94 @@
+"""What a tool is: one argument model and one function."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
+
+from pydantic import ConfigDict
+
+from remit.policies.frozen import Frozen
+
+if TYPE_CHECKING:
+    from remit.activities.sandbox.sandbox import Sandbox
+    from remit.policies.containment import Root
+    from remit.policies.judge import Judge
+
+MAX_OUTPUT_BYTES = 16 << 20
+"""No tool holds more output than this, whatever `tools_policies` says."""
+
+
+class ToolError(Exception):
+    """The call failed. The model reads the text, so it names the cause and the fix."""
+
+
+class Arguments(Frozen):
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+
+class Seen(Frozen):
+    """The version of a file that the mission last read or wrote."""
+
+    path: str
+    sha256: str
+    whole: bool
+
+
+class Output(Frozen):
+    value: Any
+    """Text, or JSON data."""
+    seen: Seen | None = None
+
+
+class Preview(Frozen):
+    """What a person reads before approving a call."""
+
+    summary: str
+    """One line."""
+    text: str
+    """All of what will run: the whole command, or the diff of the edit."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """All that one call may use."""
+
+    mission: str
+    root: Root
+    judge: Judge
+    sandbox: Sandbox
+    search_path: str
+    """The `PATH` of the shell that fired the mission."""
+    settings: Mapping[str, Mapping[str, str]]
+    """The executing task's `tools_policies`."""
+    last_seen: Callable[[str], Awaitable[Seen | None]]
+    approved: bool = False
+    """A person approved this very call, or the mission runs with `--auto`."""
+    argv: tuple[str, ...] | None = None
+    """`Verdict.argv`."""
+
+
+A = TypeVar("A", bound=Arguments)
+
+
+@dataclass(frozen=True)
+class Tool(Generic[A]):
+    toolset: str
+    name: str
+    description: str
+    arguments: type[A]
+    run: Callable[[A, Context], Awaitable[Output]]
+    """May raise `ToolError` or `OSError`. Once cancelled, it leaves nothing running."""
+    kind: Literal["quick_read", "read", "effect"]
+    """Reads are repeated after a crash, and quick ones run as local activities."""
+    screen: Callable[[A, Context], None] | None = None
+    """Runs before the envelope. A `ToolError` refuses the call, and nobody can approve it."""
+    caution: Callable[[A, Context], Awaitable[str | None]] | None = None
+    """Runs on an allowed call. A reason turns it into an ask: the sandbox cannot hold it."""
+    preview: Callable[[A, Context], Awaitable[Preview]] | None = None
+    """Changes nothing. A `ToolError` spares a person an ask for a call that cannot succeed."""
+    schema: dict[str, Any] | None = None
+    """The arguments' JSON Schema, where it is not that of `arguments`."""
+    details: str = ""
+    """Added to the description under `_verbose_tool_descriptions`."""

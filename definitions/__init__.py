@@ -1,0 +1,1 @@
+"""What users author. Nothing here knows of Temporal."""

@@ -1,0 +1,42 @@
+"""What a user registers: model backends and MCP servers. Keys are named, never stored."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from remit.policies.frozen import Frozen
+
+BackendType = Literal[
+    "openai", "anthropic", "gemini", "bedrock", "vertex-google", "ollama", "vllm", "scripted"
+]
+
+
+class Backend(Frozen):
+    name: str
+    type: BackendType
+    url: str = ""
+    api_key_env: str = ""
+    script: str = ""
+    """A scripted backend's file. A mission pins its text when it is fired."""
+    model: str = ""
+    """The model to use when neither the chain nor the configuration names one."""
+
+
+class McpServer(Frozen):
+    name: str
+    transport: Literal["stdio", "http", "sse"]
+    argv: tuple[str, ...] = ()
+    url: str = ""
+    env: tuple[str, ...] = ()
+    """Variables whose values a stdio server is given."""
+    header_env: dict[str, str] = Field(default_factory=dict)
+    """Header name to the variable that holds its value."""
+    bearer_env: str = ""
+    hosts: tuple[str, ...] = ("*",)
+    """What a stdio server may reach from the sandbox."""
+    reads: tuple[str, ...] = ()
+    """Paths outside the workspace that a stdio server sees, read-only."""
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return (*self.env, *self.header_env.values(), *filter(None, [self.bearer_env]))

@@ -1,0 +1,1 @@
+"""Envelopes, and how a call is judged under them."""

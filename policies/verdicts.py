@@ -1,0 +1,39 @@
+"""A call, and what an envelope says of it."""
+
+from enum import IntEnum
+from typing import Any
+
+from remit.policies.frozen import Frozen
+
+
+class Action(IntEnum):
+    """Ordered by strictness, so that combining verdicts is `max`."""
+
+    ALLOW = 0
+    APPROVE = 1
+    DENY = 2
+
+    def __str__(self) -> str:
+        return self.name.lower()
+
+
+class Call(Frozen):
+    toolset: str
+    tool: str
+    args: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        return f"{self.toolset}.{self.tool}"
+
+
+class Verdict(Frozen):
+    action: Action
+    envelope: str
+    rule: str
+    """`rules[3]`, or `default_action`."""
+    reason: str
+    timeout_s: int = 0
+    """How long an ask stays open. 0 is the host's ceiling, and -1 is for ever."""
+    argv: tuple[str, ...] | None = None
+    """For an allowed shell call: what was judged, to be run in place of the text as written."""

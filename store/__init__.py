@@ -1,0 +1,1 @@
+"""Postgres: the ledger, transcripts and registries."""

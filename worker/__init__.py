@@ -1,0 +1,1 @@
+"""Where things are wired: interceptor, codec, worker and the embedded stack."""

@@ -1,0 +1,1 @@
+"""The embedded stack: Temporal, Postgres and a worker under `REMIT_HOME`."""

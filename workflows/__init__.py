@@ -1,0 +1,1 @@
+"""Deterministic code: missions, chains and the gate."""
