@@ -24,7 +24,8 @@ def format_duration(seconds: float) -> str:
     """The two largest units: `6d23h`, `1m30s`."""
     if seconds < 1:
         return f"{max(seconds, 0) * 1000:.0f}ms"
-    left, parts = round(seconds), []
+    left = round(seconds)
+    parts: list[str] = []
     for unit in "dhms":
         count, left = divmod(left, int(_UNITS[unit]))
         if count or parts:
