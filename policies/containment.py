@@ -5,10 +5,14 @@ import os
 import posixpath
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-_DIRECTORY = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW | os.O_CLOEXEC
+MAX_PATH_BYTES = 4096
+
+# O_PATH passes through a directory that may not be listed. Only Linux has it, and tools run only
+# there, but envelopes are checked anywhere.
+_DIRECTORY = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 class Escape(PermissionError):
@@ -45,15 +49,18 @@ class Root:
             full = posixpath.join(self.path, path)
             written = "/" + posixpath.normpath(full).lstrip("/")
             try:
-                real = os.path.realpath(full)
-            except (ValueError, RecursionError):  # a NUL byte or endless links: no such file
-                real = "/"
+                real = "/" if _flaw(path) else os.path.realpath(full)
+            except (OSError, RecursionError):
+                # A link vanished while it was read, or links go on and on. `open` follows none.
+                real = written
             self.located[path] = Located(self._relative(written), self._relative(real))
         return self.located[path]
 
     def contain(self, path: str) -> str:
         """The resolved path, relative to the workspace."""
         found = self.locate(path)
+        if not found.inside and (flaw := _flaw(path)):
+            raise Escape(f"{path[:80]!r} is not a path: {flaw}")
         if not found.inside:
             raise Escape(f"{path} is outside the workspace. Use a path inside it")
         if self.is_closed(found.resolved):
@@ -76,8 +83,10 @@ class Root:
         current = os.open(self.path, _DIRECTORY)
         try:
             for part in directories:
-                if create and not os.access(part, os.F_OK, dir_fd=current, follow_symlinks=False):
-                    os.mkdir(part, dir_fd=current)
+                if create:
+                    with suppress(FileExistsError):
+                        os.mkdir(part, dir_fd=current)
+                        sync_directory(current)
                 current, previous = _open_at(current, part, _DIRECTORY, path), current
                 os.close(previous)
             yield current, name
@@ -95,13 +104,42 @@ def under(path: str, directory: str) -> bool:
     return path == directory or path.startswith(directory.rstrip("/") + "/")
 
 
+def sync_directory(directory: int) -> None:
+    """Makes a new name last through a power cut. The descriptor from `parent` cannot be synced."""
+    readable = os.open(".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=directory)
+    try:
+        os.fsync(readable)
+    finally:
+        os.close(readable)
+
+
+def _flaw(path: str) -> str:
+    """Why the kernel would refuse `path`. Resolving an overlong one takes quadratic time."""
+    try:
+        encoded = os.fsencode(path)
+    except UnicodeEncodeError:
+        return "it is not valid Unicode"
+    if len(encoded) >= MAX_PATH_BYTES:
+        return f"the longest is {MAX_PATH_BYTES - 1} bytes"
+    return "it holds a NUL byte" if 0 in encoded else ""
+
+
 def _open_at(directory: int, name: str, flags: int, path: str) -> int:
     try:
         # Non-blocking, so that a named pipe cannot hang the worker.
-        return os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o666, dir_fd=directory)
+        flags |= os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+        return os.open(name, flags, 0o666, dir_fd=directory)
     except OSError as error:
-        if error.errno in (errno.ELOOP, errno.ENOTDIR) and stat.S_ISLNK(
-            os.lstat(name, dir_fd=directory).st_mode
+        if error.errno == errno.ELOOP or (
+            error.errno == errno.ENOTDIR and _is_link(directory, name)
         ):
             raise Escape(f"{path} loops, or changed after it was checked. Try again") from None
+        error.filename = path
         raise
+
+
+def _is_link(directory: int, name: str) -> bool:
+    try:
+        return stat.S_ISLNK(os.lstat(name, dir_fd=directory).st_mode)
+    except OSError:
+        return False
