@@ -31,9 +31,13 @@ class Verdict(Frozen):
     action: Action
     envelope: str
     rule: str
-    """`rules[3]`, or `default_action`."""
+    """`rules[3]` or `default_action`; `auto` with no envelope; `ungated` for the mission tools."""
     reason: str
     timeout_s: int = 0
     """How long an ask stays open. 0 is the host's ceiling, and -1 is for ever."""
     argv: tuple[str, ...] | None = None
     """For an allowed shell call: what was judged, to be run in place of the text as written."""
+    also_asking: tuple[str, ...] = ()
+    """The other rules of a stack that ask about this call, each as `envelope:rule`."""
+    secret: bool = False
+    """The call names a file that the envelope withholds from reading."""

@@ -1,0 +1,60 @@
+"""Approving a kind of call for the rest of a mission."""
+
+from remit.policies.containment import Root
+from remit.policies.frozen import Frozen
+from remit.policies.subject import Subject, shown
+from remit.policies.verdicts import Action, Call, Verdict
+
+_MOST_TARGETS = 8
+_LONGEST_TARGET = 120
+
+
+class Scope(Frozen):
+    tool: str
+    """`toolset.tool`."""
+    rules: tuple[str, ...]
+    """The rules that asked, each as `envelope:rule`."""
+    targets: tuple[str, ...] = ()
+    """Commands, a host or secret files. With none, any call that names no secret."""
+    text: str
+    """The scope as a person reads it."""
+
+
+def scope_of(call: Call, verdict: Verdict, root: Root) -> Scope | None:
+    """The kind of call that this ask is about, or None if it can only be approved by itself."""
+    if verdict.action != Action.APPROVE:
+        return None
+    subject = Subject(call, root)
+    targets: list[str] | None = None
+    if call.toolset == "local_shell":
+        wording = "running {}"
+    elif call.toolset == "native-web":
+        targets, wording = subject.hosts("url") or None, "to {}"
+    elif verdict.secret:
+        targets, wording = [path.resolved for path in subject.paths("path")] or None, "on {}"
+    elif subject.paths("path"):
+        targets, wording = [], "on any path that the same rule asks about, secrets excepted"
+    else:
+        targets, wording = [], "with any arguments that the same rule asks about"
+    if targets is None or not all(0 < len(target) <= _LONGEST_TARGET for target in targets):
+        return None
+    targets = sorted(set(targets))
+    if len(targets) > _MOST_TARGETS:
+        return None
+    return Scope(
+        tool=call.name,
+        rules=tuple(sorted({f"{verdict.envelope}:{verdict.rule}", *verdict.also_asking})),
+        targets=tuple(targets),
+        text=f"{call.name} {wording.format(', '.join(map(shown, targets)))}",
+    )
+
+
+def covers(scope: Scope, call: Call, verdict: Verdict, root: Root) -> bool:
+    """Whether the grant answers this ask. It never answers a deny."""
+    asked = scope_of(call, verdict, root) if call.name == scope.tool else None
+    return (
+        asked is not None
+        and set(asked.rules) <= set(scope.rules)
+        and set(asked.targets) <= set(scope.targets)
+        and bool(asked.targets) == bool(scope.targets)
+    )

@@ -1,0 +1,87 @@
+"""Judges calls under a stack of envelopes. The strictest verdict wins."""
+
+from collections.abc import Sequence
+
+from remit.policies.containment import Root
+from remit.policies.envelope import Envelope
+from remit.policies.rulebook import Rulebook, Ruling
+from remit.policies.subject import Subject
+from remit.policies.verdicts import Action, Call, Verdict
+
+
+class Judge:
+    """Compiled once and reused. An empty stack is `--auto`, which allows every call."""
+
+    def __init__(
+        self, envelopes: Sequence[tuple[str, Envelope]], search_path: str, workspace: str = ""
+    ) -> None:
+        """With `workspace`, the methods that take a bare path also honour absolute patterns
+        that point into it."""
+        self._books = [Rulebook(name, envelope, search_path) for name, envelope in envelopes]
+        self._workspace = workspace
+        self.hosts = tuple(envelope.network.hosts for _, envelope in envelopes)
+        """Each envelope's `network.hosts`. A host must be in every one."""
+
+    def judge(self, call: Call, root: Root) -> Verdict:
+        if not self._books:
+            return _allowed("auto", "The mission runs with --auto, so no envelope applies.")
+        if call.toolset == "mission" and call.tool != "mission_start":
+            return _allowed("ungated", "Of the mission tools, only mission_start is gated.")
+        subject = Subject(call, root)
+        verdict = _strictest([book.rule_on(subject) for book in self._books])
+        if verdict.action == Action.APPROVE and self._names_a_secret(subject):
+            return verdict.model_copy(update={"secret": True})
+        return verdict
+
+    def withheld(self, path: str) -> Action:
+        """What searches, git tools and the sandbox must leave out. `path` is resolved."""
+        action = Action.ALLOW
+        for book in self._books:
+            action = max(action, book.reads.of(path, self._workspace))
+        return action
+
+    def withheld_tree(self, directory: str) -> Action:
+        """Everything under `directory` is withheld at least this strictly."""
+        actions = (book.reads.of_tree(directory, self._workspace) for book in self._books)
+        return max(actions, default=Action.ALLOW)
+
+    def walled(self, path: str) -> bool:
+        """Whether a write to `path` is denied because of its path."""
+        return any(book.writes.of(path, self._workspace) == Action.DENY for book in self._books)
+
+    def walled_tree(self, directory: str) -> bool:
+        actions = (book.writes.of_tree(directory, self._workspace) for book in self._books)
+        return Action.DENY in actions
+
+    @property
+    def read_only(self) -> bool:
+        """Whether a rule denies `write_file` whatever the path."""
+        return any(book.writes.always_denied for book in self._books)
+
+    def _names_a_secret(self, subject: Subject) -> bool:
+        forms = [form for located in subject.paths("path") for form in located]
+        workspace = subject.root.path
+        return any(book.reads.by_rule(form, workspace) for book in self._books for form in forms)
+
+
+def _allowed(rule: str, reason: str) -> Verdict:
+    return Verdict(action=Action.ALLOW, envelope="", rule=rule, reason=reason)
+
+
+def _strictest(rulings: list[Ruling]) -> Verdict:
+    if len(rulings) == 1:
+        return rulings[0].verdict
+    winner = max(rulings, key=_strictness).verdict
+    if winner.action != Action.APPROVE:
+        return winner
+    asks = [verdict for verdict, _ in rulings if verdict.action == Action.APPROVE]
+    others = tuple(f"{ask.envelope}:{ask.rule}" for ask in asks if ask is not winner)
+    return winner.model_copy(update={"also_asking": others})
+
+
+def _strictness(ruling: Ruling) -> tuple[Action, bool, int, bool, bool]:
+    """Among asks the shortest wait wins, and among allows the one that says most of what runs."""
+    verdict = ruling.verdict
+    timeout = verdict.timeout_s
+    wait = -timeout if timeout > 0 else timeout
+    return verdict.action, timeout > 0, wait, ruling.pinned, verdict.argv is not None

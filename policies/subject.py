@@ -1,0 +1,105 @@
+"""One call, as the conditions of a rule see it."""
+
+import json
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from remit.policies.containment import Located, Root
+from remit.policies.shell.invocation import Invocation
+from remit.policies.verdicts import Call
+
+_PATH_IS_OPTIONAL = {
+    "local_fs.list_dir",
+    "native-fs-browse.list_dir",
+    "native-fs-browse.find_files",
+    "native-git.git_diff",
+    "native-git.git_log",
+}
+
+
+class Hit(NamedTuple):
+    """A condition holds."""
+
+    why: str
+    tightens_only: bool = False
+    """Only the analyzer saw it, so it cannot spare the call a later deny."""
+    argv: tuple[str, ...] | None = None
+    pinned: bool = False
+    """`argv` names its programs by their checked paths."""
+
+
+class Subject:
+    """Each argument is read once, however many rules look at it."""
+
+    def __init__(self, call: Call, root: Root) -> None:
+        self.call, self.root = call, root
+        self.args = _with_path(call)
+        self.near_miss = ""
+        """Why the last envelope's allowlists did not take the call."""
+        self._texts: dict[str, list[str]] = {}
+        self._paths: dict[str, list[Located]] = {}
+        self._hosts: dict[str, list[str]] = {}
+
+    @cached_property
+    def shell(self) -> Invocation:
+        return Invocation(self.call.args)
+
+    def texts(self, key: str) -> list[str]:
+        if key not in self._texts:
+            value = self.args.get(key)
+            items = value if isinstance(value, list | tuple) else [] if value is None else [value]
+            self._texts[key] = [_text(item) for item in items]
+        return self._texts[key]
+
+    def paths(self, key: str) -> list[Located]:
+        if key not in self._paths:
+            self._paths[key] = [self.root.locate(text) for text in self.texts(key)]
+        return self._paths[key]
+
+    def hosts(self, key: str) -> list[str]:
+        """Empty text for a URL that has no host."""
+        if key not in self._hosts:
+            self._hosts[key] = [_host(text) for text in self.texts(key)]
+        return self._hosts[key]
+
+
+Test = Callable[[Subject], Hit | None]
+
+
+def shown(text: str) -> str:
+    """Text from a call, made fit for one line of a reason."""
+    cut = text if len(text) <= 120 else text[:119] + "…"
+    return f'"{cut}"' if cut.isprintable() else json.dumps(cut)
+
+
+def entries(value: str) -> list[str]:
+    return [entry.strip() for entry in value.split(",") if entry.strip()]
+
+
+def _with_path(call: Call) -> dict[str, Any]:
+    """The arguments, with the path that the tool will use where the call only implies it."""
+    args = call.args
+    if call.toolset == "native-git" and not args.get("path"):
+        if "paths" in args:
+            return args | {"path": args["paths"]}
+        if isinstance(ref := args.get("ref"), str) and ":" in ref and not ref.startswith(":/"):
+            return args | {"path": ref.rpartition(":")[2] or "."}
+    if not args.get("path") and call.name in _PATH_IS_OPTIONAL:
+        return args | {"path": "."}
+    return args
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    whole = isinstance(value, float) and value.is_integer()
+    return json.dumps(int(value) if whole else value, ensure_ascii=False, default=str)
+
+
+def _host(url: str) -> str:
+    try:
+        return (urlsplit(url.strip()).hostname or "").rstrip(".")
+    except ValueError:
+        return ""

@@ -1,0 +1,1 @@
+"""Envelopes written as `[envelopes.<name>]` tables of TOML."""
