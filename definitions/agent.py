@@ -1,0 +1,55 @@
+"""An agent, or a plain chain, ready to be fired."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import ConfigDict, Field
+
+from remit.definitions.chain import Chain
+from remit.definitions.envelopes import NamedEnvelope
+from remit.definitions.servers import McpServer
+from remit.definitions.vet_chain import load_chain
+from remit.policies.documents import Document, read_json
+from remit.policies.frozen import Frozen
+from remit.policies.problems import Problem
+
+PREFIX = "chain-agent-"
+
+
+class Agent(Frozen):
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    name: str
+    kind: Literal["chain", "declaration", "tree"]
+    source: str
+    """The file that defines it, or `shipped`."""
+    description: str
+    chain: Chain
+    document: Document
+    """Its `text` is the chain's JSON, to pin."""
+    is_agent: bool = True
+    """False for a plain chain file, which lands by reaching its end."""
+    envelope: NamedEnvelope | None = None
+    """A declared agent's own."""
+    task_envelopes: Mapping[str, NamedEnvelope] = Field(default_factory=dict)
+    """Task id to the envelope that takes the place of `envelope` for that task."""
+    mcp_servers: tuple[McpServer, ...] = ()
+    """Those that the declaration itself defines."""
+    warnings: tuple[Problem, ...] = ()
+    """What its files say that has no effect, for whoever fires it."""
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """From a chain file."""
+        document = read_json(path)
+        chain = load_chain(document)
+        return cls(
+            name=chain.id or path.stem.removeprefix(PREFIX),
+            kind="chain",
+            source=str(path),
+            description=chain.description,
+            chain=chain,
+            document=document,
+            is_agent=path.name.startswith(PREFIX),
+        )

@@ -1,0 +1,106 @@
+"""The built-in toolsets as a file's author sees them: their tools, settings and granting."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from remit.policies.documents import Document, Place
+from remit.policies.problems import Problem, suggest
+
+TOOLS: Mapping[str, tuple[str, ...]] = {
+    "local_fs": ("read_file", "read_file_range", "write_file", "edit_file", "sed"),
+    "native-fs-browse": ("list_dir", "grep", "find_files", "stat_file", "count_stats"),
+    "local_shell": ("local_shell",),
+    "native-git": (
+        *("git_status", "git_diff", "git_log", "git_show", "git_branch_list", "git_blame"),
+        *("git_add", "git_commit", "git_checkout_branch", "git_restore"),
+    ),
+    "native-web": ("web_get", "web_head", "web_post", "web_put", "web_patch", "web_delete"),
+    "mission": (
+        *("mission_report", "mission_ask_attention", "mission_plan", "mission_finish"),
+        *("mission_start", "mission_wait", "mission_list", "mission_answer"),
+    ),
+}
+TOOLSET_OF: Mapping[str, str] = {tool: name for name, tools in TOOLS.items() for tool in tools}
+
+RETIRED: Mapping[str, str] = {
+    "git": "native-git",
+    "webtools": "native-web",
+    "shell_session": "local_shell",
+}
+"""Names in old files, which match nothing, and the toolset that does their work."""
+
+_TEXT = (r"(?s).*", "text")
+_INTEGER = (r"-?[0-9]{1,15}", "a whole number")
+_COUNT = (r"[0-9]{1,15}", "a whole number, 0 or more")
+_FLAG = (r"(?i)true|false|yes|no|on|off|1|0", "true or false")
+
+# Old files keep the browse settings under `local_fs`, so the two toolsets take the same keys.
+_FILES = {
+    "_allowed_dir": _TEXT,
+    "_denied_path_substrings": _TEXT,
+    "_max_read_bytes": _INTEGER,
+    "_max_output_bytes": _INTEGER,
+    "_model_context_tokens": _COUNT,
+    "_verbose_tool_descriptions": _FLAG,
+    "_max_list_depth": _COUNT,
+    "_max_list_scan": _COUNT,
+    "_max_grep_matches": _COUNT,
+    "_max_find_results": _COUNT,
+    "_max_find_depth": _COUNT,
+    "_use_gitignore": _FLAG,
+    "_skip_dir_names": _TEXT,
+    "_list_extensions": _TEXT,
+}
+SETTINGS: Mapping[str, Mapping[str, tuple[str, str]]] = {
+    "local_fs": _FILES,
+    "native-fs-browse": _FILES,
+    "local_shell": {"_denied_commands": _TEXT, "_allowed_commands": _TEXT, "_allowed_dir": _TEXT},
+    "native-git": {"_allowed_dir": _TEXT},
+    "native-web": {
+        "_allowed_hosts": _TEXT,
+        "_denied_hosts": _TEXT,
+        "_allowed_schemes": _TEXT,
+        "_request_timeout_seconds": _COUNT,
+        "_max_response_bytes": _INTEGER,
+        "_max_request_body_bytes": _INTEGER,
+        "_max_attempts": _COUNT,
+        "_initial_backoff_ms": _COUNT,
+        "_max_backoff_ms": _COUNT,
+        "_disallow_redirects": _FLAG,
+    },
+}
+"""Each key of `tools_policies`, with the pattern of its value and that pattern in words."""
+
+
+def granted(patterns: Sequence[str], toolset: str) -> bool:
+    """`*` gives every toolset and `name` gives one. `!name` withholds it, wherever it stands."""
+    written = {"".join(pattern.split()) for pattern in patterns}
+    return bool(written & {"*", toolset}) and not written & {"!*", f"!{toolset}"}
+
+
+def vet_settings(
+    document: Document, place: Place, policies: Mapping[str, Mapping[str, str]]
+) -> Iterator[Problem]:
+    """The faults of the `tools_policies` at `place`."""
+    for toolset, settings in policies.items():
+        at = (*place, toolset)
+        if toolset in SETTINGS:
+            yield from _vet_keys(document, at, SETTINGS[toolset], settings)
+        elif toolset in RETIRED:
+            message = f'"{toolset}" matches nothing. Write "{RETIRED[toolset]}".'
+            yield document.problem(at, message, warning=True)
+        elif settings:
+            # A real limit under a misspelt toolset would otherwise go unenforced.
+            limits = any(key in keys for keys in SETTINGS.values() for key in settings)
+            message = f'no toolset "{toolset}" reads settings.{suggest(toolset, SETTINGS)}'
+            yield document.problem(at, message, warning=not limits)
+
+
+def _vet_keys(
+    document: Document, at: Place, keys: Mapping[str, tuple[str, str]], settings: Mapping[str, str]
+) -> Iterator[Problem]:
+    for key, value in settings.items():
+        if key not in keys:
+            yield document.problem((*at, key), f'unknown key "{key}".{suggest(key, keys)}')
+        elif value.strip() and not re.fullmatch(keys[key][0], value.strip()):
+            yield document.problem((*at, key), f'found "{value[:40]}". Write {keys[key][1]}.')
