@@ -1,12 +1,14 @@
 """A script: the dialog that a scripted backend replays in place of a model."""
 
 import json
+from collections.abc import Mapping
+from functools import cached_property
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, RootModel, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from remit.definitions.chain import Count
-from remit.policies.documents import Authored, Document
+from remit.policies.documents import Authored, Document, Place
 from remit.policies.problems import Invalid
 
 MAX_SCRIPT_BYTES = 16 << 20
@@ -53,11 +55,20 @@ class Script(Authored):
     turns: tuple[Turn, ...]
 
 
+class _BareList(Document):
+    """A file that is just the turns, read as if they stood under their key."""
+
+    def __init__(self, bare: Document) -> None:
+        super().__init__(bare.source, bare.text, {"turns": bare.data})
+        self._bare = bare
+
+    @cached_property
+    def lines(self) -> Mapping[Place, int]:
+        return {("turns", *place): line for place, line in self._bare.lines.items()}
+
+
 def parse_script(document: Document) -> Script:
-    if isinstance(document.data, list):
-        script = Script(turns=document.parse(RootModel[tuple[Turn, ...]]).root)
-    else:
-        script = document.parse(Script)
+    script = (_BareList(document) if isinstance(document.data, list) else document).parse(Script)
     if not script.turns:
         raise Invalid(
             document.problem((), 'the script has no turns. Add one, like {"text": "Hi"}.')

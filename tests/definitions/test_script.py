@@ -67,7 +67,7 @@ def test_arguments_given_as_text_are_kept_as_they_are(text):
         ({"turns": []}, "s.json:1: the script has no turns"),
         ("hi", "Write an object"),
         ({"turn": []}, 's.json:2: unknown key "turn". Did you mean "turns"?'),
-        ([{"txet": "a"}], 's.json:3: [0]: unknown key "txet". Did you mean "text"?'),
+        ([{"txet": "a"}], 's.json:3: turns[0]: unknown key "txet". Did you mean "text"?'),
         ([{"tool_calls": [{"name": "a", "argument": {}}]}], 'Did you mean "arguments"?'),
         ({"turns": [{"text": "a"}, {}]}, "s.json:6: turns[1]: this turn says nothing"),
         ([{"tool_calls": [{"name": "a", "arguments": [1]}]}], "arguments as an object"),

@@ -1,0 +1,137 @@
+"""One streamed request to a model, from the prompt to the priced reply."""
+
+import asyncio
+import json
+from collections.abc import Callable, Iterable
+
+import httpx2
+from pydantic_ai.direct import model_request_stream
+from pydantic_ai.messages import (
+    ModelResponse,
+    PartDeltaEvent,
+    PartStartEvent,
+    TextPart,
+    TextPartDelta,
+)
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.settings import ModelSettings
+
+from remit.activities.models import prices
+from remit.activities.models.clients import connect
+from remit.activities.models.conversation import Conversation, clean
+from remit.activities.models.credentials import Credentials
+from remit.activities.models.failures import explain
+from remit.activities.models.prompt import ModelFailure, Prompt, Reply
+from remit.definitions.messages import Message
+from remit.definitions.servers import Backend
+
+# On the low side of what tokenizers reach, so that an estimate errs towards the cap.
+_BYTES_PER_TOKEN = 3
+
+
+class Exchange:
+    """Owns the connections. All of its methods run on one event loop."""
+
+    def __init__(self, idle: float) -> None:
+        self._idle = idle
+        # Google takes the read timeout as the deadline of the whole reply, so it is long.
+        self._http = httpx2.AsyncClient(
+            timeout=httpx2.Timeout(3600, connect=15),
+            limits=httpx2.Limits(max_connections=None, keepalive_expiry=30),
+        )
+        self._models: dict[tuple[Backend, str], tuple[Credentials, Model]] = {}
+        self._connecting = asyncio.Lock()
+
+    async def complete(
+        self, prompt: Prompt, held: Credentials, on_text: Callable[[str], None]
+    ) -> Reply:
+        conversation = Conversation(prompt)
+        try:
+            model = await self._model(prompt, held)
+            response = await self._stream(model, prompt, conversation, on_text)
+        except Exception as error:
+            # The cause is dropped, since it may quote a key.
+            raise explain(error, prompt, held) from None
+        message = conversation.message(response)
+        _check_ending(prompt, response, message)
+        return _reply(prompt, response, message)
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def _model(self, prompt: Prompt, held: Credentials) -> Model:
+        key = (prompt.backend, prompt.model)
+        if key not in self._models or self._models[key][0] != held:
+            async with self._connecting:
+                if key not in self._models or self._models[key][0] != held:
+                    model = await asyncio.to_thread(connect, *key, held, self._http, self._idle)
+                    self._models[key] = held, model
+        return self._models[key][1]
+
+    async def _stream(
+        self,
+        model: Model,
+        prompt: Prompt,
+        conversation: Conversation,
+        on_text: Callable[[str], None],
+    ) -> ModelResponse:
+        loop = asyncio.get_running_loop()
+        parameters = ModelRequestParameters(function_tools=conversation.tools())
+        request = model_request_stream(
+            model,
+            model.prepare_messages(conversation.history(), parameters),
+            model_settings=_settings(prompt),
+            model_request_parameters=parameters,
+            instrument=False,
+        )
+        async with asyncio.timeout(self._idle) as deadline, request as stream:
+            async for event in stream:
+                deadline.reschedule(loop.time() + self._idle)
+                match event:
+                    case (
+                        PartStartEvent(part=TextPart(content=text))
+                        | PartDeltaEvent(delta=TextPartDelta(content_delta=text))
+                    ) if text:
+                        on_text(clean(text))
+        return stream.get()
+
+
+def _settings(prompt: Prompt) -> ModelSettings:
+    settings = ModelSettings(cache=True)
+    if prompt.temperature is not None:
+        settings["temperature"] = prompt.temperature
+    if prompt.max_tokens:
+        settings["max_tokens"] = prompt.max_tokens
+    if prompt.think != "auto":
+        settings["thinking"] = False if prompt.think == "off" else prompt.think
+    return settings
+
+
+def _check_ending(prompt: Prompt, response: ModelResponse, message: Message) -> None:
+    who = f'backend "{prompt.backend.name}"'
+    if response.finish_reason == "content_filter" and not (message.content or message.calls):
+        raise ModelFailure("fatal", f"{who} declined to answer. Reword the task, or change model.")
+    if response.finish_reason in (None, "error"):
+        raise ModelFailure("transient", f"{who} broke off in the middle of its reply.")
+
+
+def _reply(prompt: Prompt, response: ModelResponse, message: Message) -> Reply:
+    usage = response.usage
+    if not usage.input_tokens:
+        offers = (o.description + json.dumps(o.parameters) for o in prompt.offers)
+        usage.input_tokens = _estimate(prompt.messages, offers)
+    if not usage.output_tokens:
+        usage.output_tokens = _estimate([message], [response.thinking or ""])
+    return Reply(
+        message=message,
+        prompt_tokens=usage.input_tokens,
+        completion_tokens=usage.output_tokens,
+        cost_usd=prices.cost(prompt.backend, prompt.model, usage),
+    )
+
+
+def _estimate(messages: Iterable[Message], more: Iterable[str]) -> int:
+    texts = [*more]
+    for message in messages:
+        texts += message.content, *(call.name + call.arguments for call in message.calls)
+    return 1 + sum(len(text.encode(errors="replace")) for text in texts) // _BYTES_PER_TOKEN

@@ -1,0 +1,128 @@
+"""Takes keys and credentials out of text that is going to be kept or shown."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from urllib.parse import quote
+
+from kingfisher_sdk import Scanner
+
+from remit.definitions.backends import SETTING_VARIABLES
+
+REDACTED = "[redacted]"
+# A shorter value is a placeholder, and would match all over ordinary text.
+MIN_KEY_LENGTH = 8
+
+Span = tuple[int, int]
+
+# MCP servers are given settings as well as keys.
+_SETTING = re.compile(
+    r"(^|_)(REGION|LOCATION|PROFILE|PROJECT|PATH|DIR|FILE|HOME|HOST|USER|LEVEL|MODE|ENV|LANG|TZ)$"
+)
+_ESCAPE = re.compile(r'\\[\\nrt"]')
+_BLANKED = {'\\"': ' "', "\\\\": "\\\\"}
+
+# What the scanner lets by. Each rule starts with a literal, which keeps the search fast, and
+# scans no character twice. A value must hold a digit where a word or a name could stand instead.
+_RULES = tuple(
+    re.compile(rule, re.ASCII)
+    for rule in (
+        r"(sk-(?<![\w-]...)(?:ant|proj|svcacct|admin|or)-[\w-]{20,})",
+        r"(A[KS]IA(?<!\w....)[A-Z0-9]{16})\b",
+        r"(AIza[\w-]{35})",
+        r"""(?:uthorization|UTHORIZATION)["']?[:=] ?["']?(?:[Bb]earer|[Bb]asic|[Tt]oken) +"""
+        r"(?=[a-z_.-]*+[A-Z0-9])([\w.~+/=-]{8,})",
+        r"earer(?<=[Bb]earer) +(?=[A-Za-z_.~+/=-]*+\d)([\w.~+/=-]{16,})",
+        r"""://[^\s:/"'<>]*+:([^\s/"'`$;|&<>(){}\\]+)@""",
+        r"""=(?:(?<=PASSWORD=)|(?<=SECRET=)|(?<=TOKEN=)|(?<=API_KEY=)|(?<=ACCESS_KEY=))"""
+        r""" ?["']?(?=[A-Za-z_.~+/-]*+\d)([\w.~+/-]{8,}+=*+)(?![(\[])""",
+    )
+)
+_KEY_BLOCK = re.compile(
+    r"BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY[A-Z ]{0,7}-{4,5}((?:[^-]{1,64}+|-(?!---)){0,512}+)"
+)
+_BASE64 = re.compile(r"[A-Za-z0-9+/=]{2,}")
+_INERT = re.compile(r"[^\s`$;|&<>(){}]+")
+_OPAQUE = re.compile(r"[\w+/=-]{24,}")
+
+
+@cache
+def _scanner() -> Future[Scanner]:
+    """Compiling the rules takes seconds on a machine's first run, so it starts in a thread."""
+    pool = ThreadPoolExecutor(1)
+    try:
+        return pool.submit(Scanner, base64=False)
+    finally:
+        pool.shutdown(wait=False)
+
+
+class Redactor:
+    """`keys` may change at any time. A key that was replaced stays secret."""
+
+    def __init__(self, keys: Mapping[str, str]) -> None:
+        self._keys = keys
+        self._spellings: dict[tuple[str, str], set[str]] = {}
+        self.ready = _scanner()
+        """Until this is done, `redact` blocks."""
+
+    def redact(self, text: str) -> str:
+        # One byte a character keeps offsets true. Blanking JSON's escapes lets rules see the
+        # line breaks and quotes that they stand for.
+        plain = _ESCAPE.sub(lambda escape: _BLANKED.get(escape[0], "  "), text)
+        spans = sorted([*self._held(text), *self._scanned(plain), *_shaped(plain)])
+        pieces: list[str] = []
+        done = 0
+        for start, end in spans:
+            if not pieces or start > done:
+                pieces += text[done:start], REDACTED
+            done = max(done, end)
+        return "".join(pieces) + text[done:]
+
+    def _held(self, text: str) -> Iterator[Span]:
+        for held in tuple(self._keys.items()):
+            if held not in self._spellings:
+                self._spellings[held] = _spellings(*held)
+        for spellings in tuple(self._spellings.values()):
+            for secret in spellings:
+                end = 0
+                while (start := text.find(secret, end)) >= 0:
+                    yield start, (end := start + len(secret))
+
+    def _scanned(self, text: str) -> Iterator[Span]:
+        for finding in self.ready.result().scan(text.encode("ascii", "replace")):
+            # An invisible finding is only context for another, such as a user's name.
+            if not finding.visible:
+                continue
+            start, end = finding.location["start_offset"], finding.location["end_offset"]
+            if _INERT.fullmatch(text, start, end):
+                yield start, end
+            else:
+                # A command dressed up as a credential must stay in sight.
+                yield from (run.span() for run in _OPAQUE.finditer(text, start, end))
+
+
+def _spellings(name: str, value: str) -> set[str]:
+    value = value.strip()
+    if len(value) < MIN_KEY_LENGTH or name in SETTING_VARIABLES or _SETTING.search(name):
+        return set()
+    return {value, json.dumps(value)[1:-1], quote(value, safe="", errors="replace")}
+
+
+def _shaped(text: str) -> Iterator[Span]:
+    for rule in _RULES:
+        for match in rule.finditer(text):
+            yield match.span(1)
+    for block in _KEY_BLOCK.finditer(text):
+        yield from _key_lines(text, *block.span(1))
+
+
+def _key_lines(text: str, start: int, end: int) -> Iterator[Span]:
+    """A key's lines, but not what stands among them: quotes, line numbers, commands."""
+    runs = list(_BASE64.finditer(text, start, end))
+    lines = [run for run in runs if len(run[0]) >= 24 and not run[0].islower()]
+    if lines and text.startswith("----", end):
+        # The last lines are the short ones.
+        lines += [run for run in runs if run.start() > lines[-1].start()][:3]
+    return (line.span() for line in lines)
