@@ -7,7 +7,8 @@ import ipaddress
 from contextlib import suppress
 
 from remit.policies.globs import glob_of
-from remit.policies.subject import Hit, Subject, Test, entries, shown
+from remit.policies.subject import Hit, Subject, Test
+from remit.policies.wording import entries, shown
 
 
 def equals(key: str, value: str, allows: bool) -> Test:

@@ -2,8 +2,10 @@
 
 from remit.policies.containment import Root
 from remit.policies.frozen import Frozen
-from remit.policies.subject import Subject, shown
+from remit.policies.shell.kinds import kind_of
+from remit.policies.subject import Subject
 from remit.policies.verdicts import Action, Call, Verdict
+from remit.policies.wording import shown
 
 _MOST_TARGETS = 8
 _LONGEST_TARGET = 120
@@ -25,9 +27,8 @@ def scope_of(call: Call, verdict: Verdict, root: Root) -> Scope | None:
     if verdict.action != Action.APPROVE:
         return None
     subject = Subject(call, root)
-    targets: list[str] | None = None
     if call.toolset == "local_shell":
-        wording = "running {}"
+        targets, wording = None if verdict.secret else _commands(subject), "running {}"
     elif call.toolset == "native-web":
         targets, wording = subject.hosts("url") or None, "to {}"
     elif verdict.secret:
@@ -58,3 +59,13 @@ def covers(scope: Scope, call: Call, verdict: Verdict, root: Root) -> bool:
         and set(asked.targets) <= set(scope.targets)
         and bool(asked.targets) == bool(scope.targets)
     )
+
+
+def _commands(subject: Subject) -> list[str] | None:
+    upgrade = subject.upgrade
+    if isinstance(upgrade, str) or len(upgrade.steps) < len(subject.shell.commands):
+        return None  # not upgradable, or wrapped in `timeout` or a shell
+    if not all(subject.root.locate(path).inside for path in upgrade.inputs):
+        return None
+    kinds = [kind_of(step.words) for step in upgrade.steps]
+    return None if None in kinds else list(filter(None, kinds))

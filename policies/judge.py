@@ -7,6 +7,7 @@ from remit.policies.envelope import Envelope
 from remit.policies.rulebook import Rulebook, Ruling
 from remit.policies.subject import Subject
 from remit.policies.verdicts import Action, Call, Verdict
+from remit.policies.withheld import heed_secrets
 
 
 class Judge:
@@ -18,7 +19,7 @@ class Judge:
         """With `workspace`, the methods that take a bare path also honour absolute patterns
         that point into it."""
         self._books = [Rulebook(name, envelope, search_path) for name, envelope in envelopes]
-        self._workspace = workspace
+        self._search_path, self._workspace = search_path, workspace
         self.hosts = tuple(envelope.network.hosts for _, envelope in envelopes)
         """Each envelope's `network.hosts`. A host must be in every one."""
 
@@ -27,11 +28,8 @@ class Judge:
             return _allowed("auto", "The mission runs with --auto, so no envelope applies.")
         if call.toolset == "mission" and call.tool != "mission_start":
             return _allowed("ungated", "Of the mission tools, only mission_start is gated.")
-        subject = Subject(call, root)
-        verdict = _strictest([book.rule_on(subject) for book in self._books])
-        if verdict.action == Action.APPROVE and self._names_a_secret(subject):
-            return verdict.model_copy(update={"secret": True})
-        return verdict
+        subject = Subject(call, root, self._search_path)
+        return _strictest([heed_secrets(b.rule_on(subject), b, subject) for b in self._books])
 
     def withheld(self, path: str) -> Action:
         """What searches, git tools and the sandbox must leave out. `path` is resolved."""
@@ -58,11 +56,6 @@ class Judge:
         """Whether a rule denies `write_file` whatever the path."""
         return any(book.writes.always_denied for book in self._books)
 
-    def _names_a_secret(self, subject: Subject) -> bool:
-        forms = [form for located in subject.paths("path") for form in located]
-        workspace = subject.root.path
-        return any(book.reads.by_rule(form, workspace) for book in self._books for form in forms)
-
 
 def _allowed(rule: str, reason: str) -> Verdict:
     return Verdict(action=Action.ALLOW, envelope="", rule=rule, reason=reason)
@@ -76,7 +69,8 @@ def _strictest(rulings: list[Ruling]) -> Verdict:
         return winner
     asks = [verdict for verdict, _ in rulings if verdict.action == Action.APPROVE]
     others = tuple(f"{ask.envelope}:{ask.rule}" for ask in asks if ask is not winner)
-    return winner.model_copy(update={"also_asking": others})
+    secret = any(verdict.secret for verdict, _ in rulings)
+    return winner.model_copy(update={"also_asking": others, "secret": secret})
 
 
 def _strictness(ruling: Ruling) -> tuple[Action, bool, int, bool, bool]:

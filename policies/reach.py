@@ -35,6 +35,10 @@ class Reach:
         """What a path gets that no rule names."""
         self._named = Glob(p for rule in self._rules for p in rule.globs[0].patterns)
 
+    @property
+    def singles_out(self) -> bool:
+        return bool(self._rules)
+
     def by_rule(self, path: str, workspace: str) -> Action | None:
         """The action of the first rule that names `path`."""
         if self._named.matches(path, workspace):

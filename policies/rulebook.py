@@ -8,16 +8,19 @@ from remit.policies.containment import Root
 from remit.policies.envelope import Condition, Envelope, Rule
 from remit.policies.reach import Reach
 from remit.policies.shell import lists
+from remit.policies.shell.allowlist import Allowlist
 from remit.policies.subject import Hit, Subject, Test
 from remit.policies.trust import Trust
 from remit.policies.verdicts import Action, Call, Verdict
 
+_ALWAYS = Hit("")
 _VERBS = {Action.ALLOW: "allows", Action.APPROVE: "asks before", Action.DENY: "denies"}
 
 
 class Ruling(NamedTuple):
     verdict: Verdict
     pinned: bool = False
+    """The verdict's argv names its programs by their checked paths."""
 
 
 class _Compiled(NamedTuple):
@@ -29,20 +32,23 @@ class _Compiled(NamedTuple):
 
 class Rulebook:
     def __init__(self, name: str, envelope: Envelope, search_path: str) -> None:
-        self.name, self.envelope = name, envelope
-        self._trust = Trust(envelope.trusted_binaries, search_path)
+        self.name, self._envelope = name, envelope
+        trusted = envelope.trusted_binaries
+        self._trust = Trust(trusted, search_path) if trusted.dirs or trusted.hashes else None
         self._rules_for = lru_cache(maxsize=256)(self._compile)
+        self._default = Rule(action=envelope.default_action)
 
     @cached_property
     def reads(self) -> Reach:
-        return Reach(self.envelope, "read_file")
+        return Reach(self._envelope, "read_file")
 
     @cached_property
     def writes(self) -> Reach:
-        return Reach(self.envelope, "write_file")
+        return Reach(self._envelope, "write_file")
 
     def rule_on(self, subject: Subject) -> Ruling:
         subject.near_miss = ""
+        # An ask that only the analyzer raised is held back, in case the call is denied without it.
         held: Ruling | None = None
         for name, rule, first, others in self._rules_for(subject.call.toolset, subject.call.tool):
             if not (hit := first(subject)):
@@ -50,20 +56,15 @@ class Rulebook:
             hits = [hit, *filter(None, (test(subject) for test in others))]
             if len(hits) <= len(others):
                 continue
-            if held and rule.action != "deny" and any(hit.tightens_only for hit in hits):
-                continue
             if rule.action == "approve" and any(hit.tightens_only for hit in hits):
-                held = self._ruling(subject, name, rule, hits)
+                held = held or self._ruling(subject, name, rule, hits)
+            elif held and rule.action != "deny":
+                return held
             else:
-                return (
-                    held
-                    if held and rule.action != "deny"
-                    else self._ruling(subject, name, rule, hits)
-                )
-        default = self.envelope.default_action
-        if held and default != "deny":
+                return self._ruling(subject, name, rule, hits)
+        if held and self._default.action != "deny":
             return held
-        return self._ruling(subject, "default_action", Rule(action=default), [])
+        return self._ruling(subject, "default_action", self._default, [])
 
     def on_reading(self, path: str, root: Root) -> Verdict:
         call = Call(toolset="local_fs", tool="read_file", args={"path": path})
@@ -72,13 +73,12 @@ class Rulebook:
     def _ruling(self, subject: Subject, name: str, rule: Rule, hits: list[Hit]) -> Ruling:
         action = Action[rule.action.upper()]
         causes = [hit.why for hit in hits if hit.why]
-        if action and subject.near_miss and not (causes and action == Action.DENY):
+        if action and subject.near_miss:
             causes.append(subject.near_miss)
         reason = f'Envelope "{self.name}" {_VERBS[action]} {subject.call.name[:200]}'
-        if not hits:
-            reason += " by default"
+        reason += "" if hits else " by default"
         reason += f": {'; '.join(causes)}." if causes else "."
-        runs = next((hit for hit in hits if hit.argv), Hit(""))
+        runs = next((hit for hit in hits if hit.argv), _ALWAYS)
         verdict = Verdict(
             action=action,
             envelope=self.name,
@@ -91,9 +91,9 @@ class Rulebook:
 
     def _compile(self, toolset: str, tool: str) -> list[_Compiled]:
         compiled = []
-        for index, rule in enumerate(self.envelope.rules):
+        for index, rule in enumerate(self._envelope.rules):
             if rule.applies_to(toolset, tool):
-                first, *others = [self._test(c, rule) for c in rule.when] or [lambda _: Hit("")]
+                first, *others = [self._test(c, rule) for c in rule.when] or [lambda _: _ALWAYS]
                 compiled.append(_Compiled(f"rules[{index}]", rule, first, tuple(others)))
         return compiled
 
@@ -111,7 +111,8 @@ class Rulebook:
             case "no_command_substitution":
                 return lists.substitution(key, allows)
             case "command_prefix_allowlist":
-                return lists.prefixes(key, value, allows, self._trust, self._may_read)
+                whole = Allowlist(key, value, self._trust if allows else None, self._may_read).test
+                return whole if allows else lists.prefixed(key, value, whole)
 
     def _may_read(self, path: str, root: Root) -> bool:
         return self.on_reading(path, root).action == Action.ALLOW

@@ -8,6 +8,8 @@ from urllib.parse import urlsplit
 
 from remit.policies.containment import Located, Root
 from remit.policies.shell.invocation import Invocation
+from remit.policies.shell.options import basename
+from remit.policies.shell.upgrade import NotUpgradable, Upgrade
 from remit.policies.verdicts import Call
 
 _PATH_IS_OPTIONAL = {
@@ -33,8 +35,8 @@ class Hit(NamedTuple):
 class Subject:
     """Each argument is read once, however many rules look at it."""
 
-    def __init__(self, call: Call, root: Root) -> None:
-        self.call, self.root = call, root
+    def __init__(self, call: Call, root: Root, search_path: str = "") -> None:
+        self.call, self.root, self.search_path = call, root, search_path
         self.args = _with_path(call)
         self.near_miss = ""
         """Why the last envelope's allowlists did not take the call."""
@@ -45,6 +47,24 @@ class Subject:
     @cached_property
     def shell(self) -> Invocation:
         return Invocation(self.call.args)
+
+    @cached_property
+    def first_word(self) -> str:
+        return basename("".join(self.shell.tokens[:1]))
+
+    @cached_property
+    def programs(self) -> set[str]:
+        """Every name that a command of the call goes by, for rules to dismiss it quickly."""
+        written = {words[0] for words in self.shell.commands}
+        return {self.first_word, *written, *map(basename, written)}
+
+    @cached_property
+    def upgrade(self) -> Upgrade | str:
+        """Or why the call is not upgradable."""
+        try:
+            return Upgrade(self.shell, self.root, self.search_path)
+        except NotUpgradable as error:
+            return str(error)
 
     def texts(self, key: str) -> list[str]:
         if key not in self._texts:
@@ -66,16 +86,6 @@ class Subject:
 
 
 Test = Callable[[Subject], Hit | None]
-
-
-def shown(text: str) -> str:
-    """Text from a call, made fit for one line of a reason."""
-    cut = text if len(text) <= 120 else text[:119] + "…"
-    return f'"{cut}"' if cut.isprintable() else json.dumps(cut)
-
-
-def entries(value: str) -> list[str]:
-    return [entry.strip() for entry in value.split(",") if entry.strip()]
 
 
 def _with_path(call: Call) -> dict[str, Any]:

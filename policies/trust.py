@@ -11,7 +11,7 @@ from typing import NamedTuple
 from remit.policies.containment import under
 from remit.policies.envelope import Envelope, TrustedBinaries
 from remit.policies.problems import Invalid
-from remit.policies.subject import entries, shown
+from remit.policies.wording import entries, shown
 
 _SETTLED_NS = 2 * 10**9
 
@@ -29,21 +29,12 @@ class Program(NamedTuple):
 class Trust:
     def __init__(self, trusted: TrustedBinaries, search_path: str) -> None:
         self._trusted, self._search_path = trusted, search_path
-        self.enforced = bool(trusted.dirs or trusted.hashes)
-
-    def name_of(self, word: str) -> str:
-        """An absolute path counts as its basename only if that name leads to the same file."""
-        if not word.startswith("/"):
-            return word
-        name = os.path.basename(word)
-        written, named = resolve(word, self._search_path), resolve(name, self._search_path)
-        return name if written and named and written.real == named.real else word
 
     def check(self, word: str) -> Program:
         """Raises `Untrusted`."""
         program = resolve(word, self._search_path)
         if not program:
-            cause = "is a relative path" if "/" in word[1:] and word[0] != "/" else "was not found"
+            cause = "is a relative path" if word.find("/") > 0 else "was not found"
             raise Untrusted(f"{shown(word)} {cause}, so trusted_binaries cannot vouch for it")
         dirs, hashes, real = self._trusted.dirs, self._trusted.hashes, program.real
         if dirs and not any(under(real, os.path.realpath(directory)) for directory in dirs):
@@ -61,6 +52,15 @@ def resolve(word: str, search_path: str) -> Program | None:
     absolute = ":".join(entry for entry in search_path.split(":") if entry.startswith("/"))
     found = shutil.which(word, path=absolute)
     return Program(found, os.path.realpath(found)) if found else None
+
+
+def name_of(word: str, search_path: str) -> str:
+    """An absolute path counts as its basename only if that name leads to the same file."""
+    if not word.startswith("/"):
+        return word
+    name = os.path.basename(word)
+    written, named = resolve(word, search_path), resolve(name, search_path)
+    return name if written and named and written.real == named.real else word
 
 
 def digest(path: str) -> str | None:

@@ -1,24 +1,28 @@
 """What the arguments of a `local_shell` call come to. The judge and the tool both ask here."""
 
 import json
-import re
 import shlex
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-_WORD = re.compile(r"""(?:[^\s'"\\]++|\\.|'[^']*+'|"(?:[^"\\]++|\\.)*+")++|\S""", re.S | re.A)
-_QUOTED = re.compile(r"""\\(.)|'([^']*)'|"((?:[^"\\]++|\\.)*+)\"""", re.DOTALL)
-_ESCAPED = re.compile(r'\\(["\\$`])')
+from remit.policies.shell.finder import Findings
+from remit.policies.shell.lexer import lex
+from remit.policies.shell.quoting import split
+from remit.policies.shell.script import Command, Script, Unreadable, Word
+
+MAX_WORDS = 32768
+
+_TRUE = {"true", "1", "1.0", "yes", "y", "on"}
 
 
 class Invocation:
     def __init__(self, args: Mapping[str, Any]) -> None:
-        self.shell = str(args.get("shell")).strip().lower() in ("true", "1", "yes", "y", "on")
+        self.shell = _text(args.get("shell")).strip().lower() in _TRUE
         """Whether bash reads the text. Otherwise it is an argv, and no shell sees it."""
         self.command = _text(args.get("command"))
         self.cwd = _text(args.get("cwd")) or "."
-        self.stdin = _text(args.get("stdin"))
+        self._stdin = _text(args.get("stdin"))
         extra = args.get("args")
         listed = isinstance(extra, list | tuple)
         self._listed = [_text(item) for item in extra or ()] if listed else []
@@ -35,12 +39,45 @@ class Invocation:
             raise ValueError("the command is empty. Name a program")
         if self.shell:
             return ["bash", "-c", self.line]
-        return [*_split(self.command), *_split(self._written), *self._listed]
+        return [*split(self.command), *split(self._written), *self._listed]
 
-    def tokens(self, count: int) -> list[str]:
-        """The first words as written, split on white space alone."""
-        words = [*self.command.split(None, count), *self._written.split(None, count)]
-        return [*words, *self._listed[:count]][:count]
+    @cached_property
+    def tokens(self) -> list[str]:
+        """The leading words as written, split on white space alone."""
+        words = [*self.command.split(None, 64), *self._written.split(None, 64), *self._listed[:64]]
+        return words[:64]
+
+    @cached_property
+    def script(self) -> Script | Unreadable:
+        """The line, or the argv as its one command."""
+        try:
+            if self.shell:
+                return lex(self.line)
+            if len(self.argv) > MAX_WORDS:
+                return Unreadable(f"it has more than {MAX_WORDS} words")
+        except Unreadable as error:
+            return error
+        except ValueError as error:
+            return Unreadable(str(error))
+        command = Command([Word(word) for word in self.argv])
+        return Script([command], [command])
+
+    @cached_property
+    def findings(self) -> Findings:
+        findings = Findings(self._stdin)
+        if isinstance(self.script, Script):
+            findings.add_script(self.script)
+        elif self.shell:
+            findings.add_line(self.line)
+        else:
+            findings.complete = False
+        return findings
+
+    @cached_property
+    def commands(self) -> list[list[str]]:
+        """The words of every command found, or the tokens if there is none."""
+        found = [[word.text for word in c.words] for c in self.findings.commands if c.words]
+        return found if found or self.findings.complete or not self.tokens else [self.tokens]
 
 
 def argv_of(args: Mapping[str, Any]) -> list[str]:
@@ -48,20 +85,15 @@ def argv_of(args: Mapping[str, Any]) -> list[str]:
     return Invocation(args).argv
 
 
+def programs_of(args: Mapping[str, Any]) -> list[str]:
+    """Every program that the call names, at any depth, as written but for its quotes."""
+    return list(dict.fromkeys(words[0] for words in Invocation(args).commands))
+
+
+def names_every_program(args: Mapping[str, Any]) -> bool:
+    """False if `programs_of` may lack one: `$X`, `sh script`, a line that does not parse."""
+    return Invocation(args).findings.complete
+
+
 def _text(value: Any) -> str:
     return value if isinstance(value, str) else "" if value is None else json.dumps(value)
-
-
-def _split(text: str) -> list[str]:
-    """As `shlex.split`, which takes seconds over a long line."""
-    words: list[str] = _WORD.findall(text)
-    if not any(mark in text for mark in "'\"\\"):
-        return words
-    if not {"'", '"', "\\"}.isdisjoint(words):
-        raise ValueError("a quote is never closed, or a backslash ends the text. Complete it")
-    plain = {word: _QUOTED.sub(_unquote, word) for word in set(words)}
-    return [plain[word] for word in words]
-
-
-def _unquote(match: re.Match[str]) -> str:
-    return match[1] or match[2] or _ESCAPED.sub(r"\1", match[3] or "")

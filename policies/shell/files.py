@@ -1,0 +1,120 @@
+"""The files that a line's words may name, wherever its `cd`s have led."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice, pairwise
+
+from remit.policies.containment import Root
+from remit.policies.shell.options import basename, git_globals, parse
+from remit.policies.shell.script import Command, Unreadable
+
+MAX_PATHS = 4096
+_MAX_DIRECTORIES = 64
+_LONGEST_PATH = 4096
+
+_NO_FILES = {"echo", "printf", "true", "false", ":"}
+_GREP = ("-e", "-f", "-m", "-A", "-B", "-C", "-d", "--regexp", "--file", "--exclude", "--include")
+_PATTERN_FIRST = {
+    "grep": (*_GREP, "--exclude-dir"),
+    "egrep": (*_GREP, "--exclude-dir"),
+    "fgrep": (*_GREP, "--exclude-dir"),
+    "rg": (*_GREP, "-g", "-t", "-T", "-r", "--glob", "--type", "--type-not"),
+    "sed": ("-e", "-f", "--expression", "--file"),
+    "awk": ("-F", "-v", "-f", "--file"),
+    "jq": ("-f", "--from-file"),
+}
+_GIVE_PATTERN = ("-e", "--regexp", "--expression")
+_GIVE_PATTERN_FILE = ("-f", "--file", "--from-file")
+_EXCLUSION = re.compile(r"--exclude|--ignore|(?:--i?glob=|-g)?!|:[!^]|:\(exclude|(?!file)\w+://")
+_LEAD_IN = re.compile(r"^-[a-zA-Z]|[=:@]")
+
+
+class Directories:
+    """Where a command may be running. A `cd` may fail or be skipped, so they only add up."""
+
+    def __init__(self, root: Root, start: str) -> None:
+        self._root = root
+        self._all = [start]
+
+    def paths(self, word: str) -> list[str]:
+        return [word] if word.startswith("/") else [_join(place, word) for place in self._all]
+
+    def enter(self, target: str) -> list[str]:
+        """Where `target` may lead. Raises `Unreadable` past a limit."""
+        paths = self.paths(target)
+        # `cd` drops a `..` before it follows links, and `cd -P` and `git -C` after.
+        reached = list(dict.fromkeys([*paths, *map(posixpath.normpath, paths)]))
+        existing = [path for path in reached if os.path.isdir(_join(self._root.path, path))]
+        reached = existing or [posixpath.normpath(paths[-1])]
+        self._all += [path for path in reached if path not in self._all]
+        if len(self._all) > _MAX_DIRECTORIES:
+            raise Unreadable(f"it enters more than {_MAX_DIRECTORIES} directories")
+        return reached
+
+    def follow(self, words: Sequence[str]) -> None:
+        """Take in the command, if it is one that changes directory."""
+        if words[0] in ("cd", "pushd"):
+            # With no operand it goes home, which is outside the workspace.
+            target = "".join(words[parse(words, ()).end :][:1]) or "/"
+            if target != "-":
+                self.enter(target)
+
+
+def named_paths(commands: Iterable[Command], root: Root, cwd: str) -> list[str]:
+    """Each path that a word could stand for. Raises `Unreadable` past a limit."""
+    directories = Directories(root, cwd)
+    paths: dict[str, None] = {}
+    for command in commands:
+        words = [word.text for word in command.words]
+        named = [
+            redirect.target.text
+            for redirect in command.redirects
+            if redirect.operator in ("<", "<>")
+        ]
+        name = basename(words[0]) if words else ":"
+        if name == "git":
+            for option, value in git_globals(words).options:
+                if option == "-C":
+                    directories.enter(value)
+        if name not in _NO_FILES:
+            named += _file_words(name, words)
+        for word in dict.fromkeys(named):
+            for candidate in _candidates(word):
+                paths.update(dict.fromkeys(directories.paths(candidate)))
+                if name == "git" and ":" in word:  # `HEAD:x` counts from the top
+                    paths[candidate] = None
+            if len(paths) > MAX_PATHS:
+                raise Unreadable(f"it names more than {MAX_PATHS} paths")
+        if words:
+            directories.follow(words)
+    return list(paths)
+
+
+def _file_words(name: str, words: Sequence[str]) -> Sequence[str]:
+    """A search's pattern and the value of `--exclude` are no files."""
+    if name == "git":
+        words = words[git_globals(words).end :]
+        name = "grep" if words and words[0] == "grep" else name
+    if name not in _PATTERN_FIRST:
+        return [word for before, word in pairwise(words) if before != "--exclude"]
+    parsed = parse(words, _PATTERN_FIRST[name], anywhere=True)
+    has_pattern = parsed.has(*_GIVE_PATTERN, *_GIVE_PATTERN_FILE)
+    data = (*_GIVE_PATTERN, "--exclude", "--exclude-dir")
+    values = [value for option, value in parsed.options if value and option not in data]
+    return values + [words[at] for at in parsed.operands[0 if has_pattern else 1 :]]
+
+
+def _candidates(word: str) -> Iterator[str]:
+    """The word, and what follows the mark in `--file=x`, `HEAD:x`, `@x` and `-fx`."""
+    if not word or len(word) > _LONGEST_PATH or "\0" in word or _EXCLUSION.match(word):
+        return
+    yield word
+    for match in islice(_LEAD_IN.finditer(word), 4):
+        if rest := word[match.end() :]:
+            yield rest
+
+
+def _join(directory: str, path: str) -> str:
+    return path if directory == "." or path.startswith("/") else f"{directory}/{path}"

@@ -1,0 +1,241 @@
+"""Accounts for every byte of a line as bash does: in which word of which command it stands.
+
+tree-sitter-bash has rules of its own for blanks, comments and heredocs, by which a command can
+pass for an argument. This follows bash's. It checks no grammar: that is the tree's part.
+"""
+
+import re
+from typing import Literal
+
+from remit.policies.shell.script import (
+    MAX_LINE_BYTES,
+    MAX_NESTING,
+    Command,
+    Redirect,
+    Script,
+    Unreadable,
+    Word,
+    is_too_long,
+)
+from remit.policies.shell.words import Words
+
+ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)(?:\[.*?\])?\+?=", re.DOTALL)
+
+_BLANKS = r"(?:[ \t]|\\\n)*+"
+_TOKEN = re.compile(
+    _BLANKS + r"(?:(?P<plain>[\w./:=,@%+^-]++)(?![^ \t\n;&|)])|(?P<comment>#[^\n]*)"
+    r"|(?P<redirect>(?P<descriptor>[0-9]*+|\{\w+\})(?:<<<|<<-|<<|<&|>&|<>|>>|>\||[<>](?!\())|&>>?)"
+    r"|(?P<operator>&&|\|\||\|&|;;&|;;|;&|[;&|()\n])|(?P<end>\Z)|(?P<word>))"
+)
+_SKIP_BLANKS = re.compile(_BLANKS)
+_EMPTY_PARENTHESES = re.compile(_BLANKS + r"\)")
+_TIME_KEYWORD = re.compile(r"(?:[ \t]+(?:-p|--)(?=\s))*+(?![ \t]*-)")
+_LINE = re.compile(r"[^\n]*+")
+_JOINED_LINE = re.compile(r"(?:[^\n\\]++|\\.?)*+", re.DOTALL)
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
+
+Mode = Literal["commands", "loop", "case", "pattern", "test", "array", "name"]
+"""Outside `commands`, words are data."""
+
+_PLAIN_KEYWORDS = {"if", "then", "elif", "else", "fi", "!", "{", "}"}
+_KEYWORDS: dict[str, tuple[Mode, str]] = {
+    "while": ("commands", "a loop"),
+    "until": ("commands", "a loop"),
+    "do": ("commands", "a loop"),
+    "done": ("commands", "a loop"),
+    "for": ("loop", "a loop"),
+    "select": ("loop", "a loop"),
+    "case": ("case", "a case statement"),
+    "esac": ("commands", "a case statement"),
+    "[[": ("test", "a [[ test"),
+    "function": ("name", "a function"),
+    "coproc": ("commands", "a coprocess"),
+}
+_MODE_ENDS: dict[tuple[Mode, str], Mode] = {
+    ("loop", ";"): "commands",
+    ("loop", "\n"): "commands",
+    ("loop", "do"): "commands",
+    ("case", "in"): "pattern",
+    ("pattern", ")"): "commands",
+    ("pattern", "esac"): "commands",
+    ("test", "]]"): "commands",
+    ("array", ")"): "commands",
+}
+
+
+def lex(line: str) -> Script:
+    """Raises `Unreadable`."""
+    if is_too_long(line):
+        raise Unreadable(f"it is longer than {MAX_LINE_BYTES >> 10} KiB")
+    script = Script()
+    if _CONTROL.search(line):
+        script.obstruct("it holds a control character")
+
+    def read(text: str, at: int, nested: bool, depth: int) -> int:
+        return _Level(text, script, Words(text, script, read, depth)).read(at, nested)
+
+    read(line, 0, False, 0)
+    return script
+
+
+class _Level:
+    """The line itself, or the inside of one substitution."""
+
+    def __init__(self, text: str, script: Script, words: Words) -> None:
+        self._text, self._script, self._words = text, script, words
+        self._command = Command()
+        self._fresh = True
+        self._mode: Mode = "commands"
+        self._subshells = 0
+        self._heredocs: list[Redirect] = []
+
+    def read(self, at: int, nested: bool) -> int:
+        text = self._text
+        while match := _TOKEN.match(text, at):
+            kind, at = match.lastgroup, match.end()
+            if kind == "plain":
+                at = self._word(Word(match[kind], True, False, match.start(kind), at))
+            elif kind == "word":
+                at = self._word(self._checked(self._words.word(at)))
+            elif kind == "redirect" and self._mode == "commands":
+                at = self._redirect(match["descriptor"] or "", match[kind], at)
+            elif kind == "operator":
+                closes = match[kind] == ")" and self._mode == "commands" and not self._subshells
+                if closes:
+                    return self._finish(at, nested, "a ) closes nothing")
+                at = self._operator(match[kind], at)
+            elif kind == "end":
+                break
+        return self._finish(at, not nested and not self._subshells, "a closing ) is missing")
+
+    def _finish(self, at: int, balanced: bool, otherwise: str) -> int:
+        if not balanced:
+            raise Unreadable(otherwise)
+        if self._heredocs:
+            self._script.obstruct("a heredoc has no body")
+        self._end_command()
+        return at
+
+    def _checked(self, word: Word) -> Word:
+        if not word.literal:
+            self._script.obstruct("it holds an expansion, a substitution or an unquoted glob")
+        return word
+
+    def _word(self, word: Word) -> int:
+        bare = "" if word.quoted else word.text
+        command = self._command
+        if self._mode != "commands":
+            ended = _MODE_ENDS.get((self._mode, bare), self._mode)
+            self._mode = "commands" if self._mode == "name" else ended
+        elif command.words:
+            command.words.append(word)
+        elif self._fresh and bare in _PLAIN_KEYWORDS:
+            self._script.parts.append(bare)
+        elif self._fresh and bare in _KEYWORDS:
+            self._mode, construct = _KEYWORDS[bare]
+            self._script.obstruct(f"it holds {construct}")
+        elif "=" in word.text and ASSIGNMENT.match(self._text, word.start, word.end):
+            self._script.obstruct("it sets a variable")
+            command.assignments.append(word)
+            self._fresh = False
+        else:
+            command.words.append(word)
+            keyword = self._fresh and bare == "time" and _TIME_KEYWORD.match(self._text, word.end)
+            self._fresh = False
+            if keyword:
+                self._end_command()
+                self._command.piped_from = command.piped_from
+                return keyword.end()
+        return word.end
+
+    def _operator(self, operator: str, at: int) -> int:
+        if operator == "(" and self._text.startswith("(", at) and self._mode != "test":
+            end = self._words.arithmetic(at)
+            if end:
+                self._script.obstruct("it holds arithmetic")
+                self._mode = "commands"
+                return end
+        if self._mode != "commands":
+            self._mode = _MODE_ENDS.get((self._mode, operator), self._mode)
+        elif operator == "(":
+            return self._open(at)
+        else:
+            ended = self._end_command()
+            self._script.parts.append(operator)
+            if operator in ("|", "|&"):
+                self._command.piped_from = ended
+            elif operator == ")":
+                self._subshells -= 1
+            elif operator == "&":
+                self._script.obstruct("it starts a background job")
+            elif operator in (";;", ";&", ";;&"):
+                self._script.obstruct("it holds a case statement")
+                self._mode = "pattern"
+        return self._bodies(at) if operator == "\n" and self._heredocs else at
+
+    def _open(self, at: int) -> int:
+        if self._text[at - 2 : at] == "=(":
+            self._script.obstruct("it sets a variable")
+            self._mode = "array"
+        elif empty := _EMPTY_PARENTHESES.match(self._text, at):
+            self._script.obstruct("it holds a function")
+            self._command, self._fresh = Command(), True
+            return empty.end()
+        elif not self._fresh:
+            raise Unreadable("a ( stands inside a command")
+        elif self._subshells == MAX_NESTING:
+            raise Unreadable(f"it is nested deeper than {MAX_NESTING} levels")
+        else:
+            self._subshells += 1
+            self._script.parts.append("(")
+        return at
+
+    def _redirect(self, descriptor: str, written: str, at: int) -> int:
+        blanks = _SKIP_BLANKS.match(self._text, at)
+        at = blanks.end() if blanks else at
+        if self._text.startswith("#", at):
+            raise Unreadable("a redirect has no target")
+        operator = written[len(descriptor) :]
+        # Bash ends the word after the dash that closes a descriptor.
+        closes = operator in ("<&", ">&") and self._text.startswith("-", at)
+        target = Word("-", start=at, end=at + 1) if closes else self._checked(self._words.word(at))
+        redirect = Redirect(descriptor, operator, target, target if operator == "<<<" else None)
+        if operator in ("<<", "<<-"):
+            self._heredocs.append(redirect)
+        self._command.redirects.append(redirect)
+        self._fresh = False
+        return target.end
+
+    def _bodies(self, at: int) -> int:
+        for redirect in self._heredocs:
+            at = self._body(redirect, at)
+        self._heredocs.clear()
+        return at
+
+    def _body(self, redirect: Redirect, at: int) -> int:
+        text, delimiter = self._text, redirect.target
+        next_line = _LINE if delimiter.quoted else _JOINED_LINE
+        lines = []
+        while at < len(text) and (match := next_line.match(text, at)):
+            line, at = match[0], min(match.end() + 1, len(text))
+            if "\n" in line:
+                self._script.obstruct("a line of a heredoc is split in two")
+                line = line.replace("\\\n", "")
+            stripped = line.lstrip("\t") if redirect.operator == "<<-" else line
+            if delimiter.text in (line, stripped):
+                break
+            lines.append(stripped + "\n")
+        else:
+            self._script.obstruct("a heredoc is never closed")
+        body = "".join(lines)
+        redirect.fed = Word(body) if delimiter.quoted else self._checked(self._words.expanded(body))
+        return at
+
+    def _end_command(self) -> Command:
+        ended = self._command
+        if self._fresh:
+            return self._script.commands[-1] if self._script.commands else ended
+        self._script.commands.append(ended)
+        self._script.parts.append(ended)
+        self._command, self._fresh = Command(), True
+        return ended
