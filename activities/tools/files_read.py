@@ -54,9 +54,8 @@ class _Scan(NamedTuple):
     sha256: str
 
 
-def screen_read(args: ReadFile | ReadFileRange, context: Context) -> None:
+def screen_read(args: AtPath, context: Context) -> None:
     admit(args.path, context.root, file_settings(context, FILES))
-    check_range(args.start_line, args.end_line)
 
 
 async def read_file_range(args: ReadFileRange, context: Context) -> Output:
@@ -66,6 +65,7 @@ async def read_file_range(args: ReadFileRange, context: Context) -> Output:
 
 
 async def read_file(args: ReadFile, context: Context) -> Output:
+    check_range(args.start_line, args.end_line)
     limits = file_settings(context, FILES)
     limit = min(limits.read_limit, limits.output_limit)
     first = args.start_line or 1
@@ -85,9 +85,7 @@ async def read_file(args: ReadFile, context: Context) -> Output:
     wanted = scan.window[: after_lines(scan.window, last - first + 1)]
     text = as_text(wanted) if len(wanted) <= limit else _cut(wanted[:limit], first, scan.lines)
     whole = first == 1 and last == scan.lines and len(wanted) <= limit
-    seen = Seen(path=context.root.contain(args.path), sha256=scan.sha256, whole=True)
-    if not whole and await context.last_seen(seen.path) != seen:
-        seen = seen.model_copy(update={"whole": False})
+    seen = Seen(path=context.root.contain(args.path), sha256=scan.sha256, whole=whole)
     return Output(value=text, seen=seen)
 
 

@@ -82,10 +82,6 @@ def screen_change(args: Change, context: Context) -> None:
         under(resolved, root.locate(link).resolved) for link in _SEALED_LINKS
     ):
         raise ToolError(f"{args.path} is part of .git or .remit, which no tool may change")
-    if args.path.endswith(("/", "/.")):
-        raise ToolError(f"{args.path} names a directory. Name a file")
-    if isinstance(args, Sed):
-        check_range(args.start_line, args.end_line)
 
 
 async def preview_change(args: Change, context: Context) -> Preview:
@@ -125,6 +121,8 @@ async def change_file(args: Change, context: Context) -> Output:
 
 def _plan(args: Change, context: Context, seen: Seen | None) -> _Plan:
     path = args.path
+    if path.endswith(("/", "/.")):
+        raise ToolError(f"{path} names a directory. Name a file")
     # Until the version is known to have been read, no message may depend on the content.
     try:
         file = open_file(context.root, path)
@@ -161,6 +159,7 @@ def _replacement(args: EditFile | Sed) -> Replacement:
     if isinstance(args, EditFile):
         names = ("old_string", "replace_all")
         return Replacement(args.old_string, args.new_string, args.replace_all, names)
+    check_range(args.start_line, args.end_line)
     narrowing = (args.expect_replacements, args.start_line, args.end_line)
     return Replacement(args.pattern, args.replacement, args.all, ("pattern", "all"), *narrowing)
 

@@ -44,7 +44,7 @@ def make_context(workspace, seen, bwrap):
         usual = {
             "mission": "mission-1",
             "root": Root(str(workspace), closed),
-            "judge": Judge([named], search_path),
+            "judge": Judge([named], search_path, str(workspace)),
             "sandbox": Sandbox(bwrap, closed, ()),
             "search_path": search_path,
             "settings": {},
@@ -65,8 +65,9 @@ def run_tool(make_context, seen):
         if tool.screen:
             tool.screen(arguments, context)
         output = await tool.run(arguments, context)
-        if output.seen:
-            seen[output.seen.path] = output.seen
+        # As in the ledger, reading a part does not undo having read that version whole.
+        if (now := output.seen) and seen.get(now.path) != now.model_copy(update={"whole": True}):
+            seen[now.path] = now
         return output.value
 
     return run
