@@ -35,7 +35,7 @@ _RULES = tuple(
         r"""(?:uthorization|UTHORIZATION)["']?[:=] ?["']?(?:[Bb]earer|[Bb]asic|[Tt]oken) +"""
         r"(?=[a-z_.-]*+[A-Z0-9])([\w.~+/=-]{8,})",
         r"earer(?<=[Bb]earer) +(?=[A-Za-z_.~+/=-]*+\d)([\w.~+/=-]{16,})",
-        r"""://[^\s:/"'<>]*+:([^\s/"'`$;|&<>(){}\\]+)@""",
+        r"""://[^\s:/"'<>]*+:(?![${<]|%[s(])([^\s/"'\\]+)@""",
         r"""=(?:(?<=PASSWORD=)|(?<=SECRET=)|(?<=TOKEN=)|(?<=API_KEY=)|(?<=ACCESS_KEY=))"""
         r""" ?["']?(?=[A-Za-z_.~+/-]*+\d)([\w.~+/-]{8,}+=*+)(?![(\[])""",
     )
@@ -44,7 +44,8 @@ _KEY_BLOCK = re.compile(
     r"BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY[A-Z ]{0,7}-{4,5}((?:[^-]{1,64}+|-(?!---)){0,512}+)"
 )
 _BASE64 = re.compile(r"[A-Za-z0-9+/=]{2,}")
-_INERT = re.compile(r"[^\s`$;|&<>(){}]+")
+# A password may hold an odd `$` or `&`. It takes more than that to run something.
+_COMMAND = re.compile(r"[\s`]|[$<>]\(|[;|&<>][^;|&<>${]*+[;|&<>${]")
 _OPAQUE = re.compile(r"[\w+/=-]{24,}")
 
 
@@ -71,7 +72,7 @@ class Redactor:
         # One byte a character keeps offsets true. Blanking JSON's escapes lets rules see the
         # line breaks and quotes that they stand for.
         plain = _ESCAPE.sub(lambda escape: _BLANKED.get(escape[0], "  "), text)
-        spans = sorted([*self._held(text), *self._scanned(plain), *_shaped(plain)])
+        spans = sorted([*self._held(text), *self._shaped(plain)])
         pieces: list[str] = []
         done = 0
         for start, end in spans:
@@ -90,17 +91,20 @@ class Redactor:
                 while (start := text.find(secret, end)) >= 0:
                     yield start, (end := start + len(secret))
 
-    def _scanned(self, text: str) -> Iterator[Span]:
-        for finding in self.ready.result().scan(text.encode("ascii", "replace")):
-            # An invisible finding is only context for another, such as a user's name.
-            if not finding.visible:
-                continue
-            start, end = finding.location["start_offset"], finding.location["end_offset"]
-            if _INERT.fullmatch(text, start, end):
-                yield start, end
-            else:
+    def _shaped(self, text: str) -> Iterator[Span]:
+        findings = self.ready.result().scan(text.encode("ascii", "replace"))
+        # An invisible finding is only context for another, such as a user's name.
+        places = (finding.location for finding in findings if finding.visible)
+        spans = {(place["start_offset"], place["end_offset"]) for place in places}
+        spans.update(match.span(1) for rule in _RULES for match in rule.finditer(text))
+        for span in spans:
+            if _COMMAND.search(text, *span):
                 # A command dressed up as a credential must stay in sight.
-                yield from (run.span() for run in _OPAQUE.finditer(text, start, end))
+                yield from (run.span() for run in _OPAQUE.finditer(text, *span))
+            else:
+                yield span
+        for block in _KEY_BLOCK.finditer(text):
+            yield from _key_lines(text, *block.span(1))
 
 
 def _spellings(name: str, value: str) -> set[str]:
@@ -110,19 +114,12 @@ def _spellings(name: str, value: str) -> set[str]:
     return {value, json.dumps(value)[1:-1], quote(value, safe="", errors="replace")}
 
 
-def _shaped(text: str) -> Iterator[Span]:
-    for rule in _RULES:
-        for match in rule.finditer(text):
-            yield match.span(1)
-    for block in _KEY_BLOCK.finditer(text):
-        yield from _key_lines(text, *block.span(1))
-
-
 def _key_lines(text: str, start: int, end: int) -> Iterator[Span]:
     """A key's lines, but not what stands among them: quotes, line numbers, commands."""
     runs = list(_BASE64.finditer(text, start, end))
     lines = [run for run in runs if len(run[0]) >= 24 and not run[0].islower()]
     if lines and text.startswith("----", end):
-        # The last lines are the short ones.
-        lines += [run for run in runs if run.start() > lines[-1].start()][:3]
+        # The last line is the short one.
+        last = [run for run in runs if run.start() > lines[-1].start()]
+        lines += [run for run in last if re.search("[A-Z=]", run[0])]
     return (line.span() for line in lines)

@@ -27,6 +27,7 @@ from remit.definitions.servers import Backend
 
 # On the low side of what tokenizers reach, so that an estimate errs towards the cap.
 _BYTES_PER_TOKEN = 3
+_OLLAMA_EFFORT = {"off": "none", "minimal": "low", "xhigh": "high"}
 
 
 class Exchange:
@@ -38,6 +39,7 @@ class Exchange:
         self._http = httpx2.AsyncClient(
             timeout=httpx2.Timeout(3600, connect=15),
             limits=httpx2.Limits(max_connections=None, keepalive_expiry=30),
+            event_hooks={"response": [_refuse_redirect]},
         )
         self._models: dict[tuple[Backend, str], tuple[Credentials, Model]] = {}
         self._connecting = asyncio.Lock()
@@ -80,7 +82,7 @@ class Exchange:
         request = model_request_stream(
             model,
             model.prepare_messages(conversation.history(), parameters),
-            model_settings=_settings(prompt),
+            model_settings=_settings(prompt, model),
             model_request_parameters=parameters,
             instrument=False,
         )
@@ -96,13 +98,27 @@ class Exchange:
         return stream.get()
 
 
-def _settings(prompt: Prompt) -> ModelSettings:
+async def _refuse_redirect(response: httpx2.Response) -> None:
+    """Followed, it would take the key along. Left as it is, some SDKs read it as an empty reply."""
+    if response.is_redirect:
+        response.status_code = httpx2.codes.MISDIRECTED_REQUEST
+
+
+def _settings(prompt: Prompt, model: Model) -> ModelSettings:
     settings = ModelSettings(cache=True)
     if prompt.temperature is not None:
         settings["temperature"] = prompt.temperature
+        samples = not model.profile.get("anthropic_disallows_sampling_settings")
+        if prompt.backend.type == "anthropic" and samples:
+            # The last version of the API that takes a temperature.
+            settings["extra_headers"] = {"anthropic-version": "2023-06-01"}
     if prompt.max_tokens:
         settings["max_tokens"] = prompt.max_tokens
-    if prompt.think != "auto":
+    if prompt.think != "auto" and prompt.backend.type == "ollama":
+        # Only the server knows which of its models can think.
+        effort = _OLLAMA_EFFORT.get(prompt.think, prompt.think)
+        settings["extra_body"] = {"reasoning_effort": effort}
+    elif prompt.think != "auto":
         settings["thinking"] = False if prompt.think == "off" else prompt.think
     return settings
 

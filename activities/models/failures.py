@@ -9,6 +9,7 @@ from remit.activities.keys import MissingKey
 from remit.activities.models.credentials import Credentials
 from remit.activities.models.prompt import FailureKind, ModelFailure, Prompt
 from remit.definitions.backends import USUAL, base_url, key_variables
+from remit.definitions.servers import BackendType
 
 _MAX_DETAIL = 500
 _WRONG_KEY = re.compile(r"API_KEY_INVALID|API key (not valid|expired)")
@@ -20,7 +21,7 @@ def explain(error: Exception, prompt: Prompt, held: Credentials) -> Exception:
         return error
     backend = prompt.backend
     status = getattr(error, "status_code", 0)
-    detail = _detail(error, held)
+    detail = _detail(error, backend.type, held)
     wait = getattr(error, "retry_after", None) or _google_wait(error)
 
     def failure(kind: FailureKind, cause: str, fix: str = "") -> ModelFailure:
@@ -36,7 +37,9 @@ def explain(error: Exception, prompt: Prompt, held: Credentials) -> Exception:
             fix = f"Export a valid key that may use {prompt.model} as {held.variable}, and rerun."
             return failure("fatal", f"refused the key in {held.variable}", fix)
         return failure("fatal", "refused the credentials", _sign_in(prompt))
-    if isinstance(error, errors.ModelQuotaExceededError):
+    if status == 421 or 300 <= status < 400:
+        return failure("fatal", "sends requests elsewhere", "Add it again with its final URL.")
+    if isinstance(error, errors.ModelQuotaExceededError) and not wait:
         return failure("fatal", "has no credit or quota left", "Check the account's billing.")
     if isinstance(error, errors.ModelRateLimitError) or status == 429:
         return failure("rate_limit", "is limiting the rate of calls")
@@ -72,7 +75,7 @@ def _is_sign_in_fault(error: Exception) -> bool:
 
 
 def _is_passing(error: Exception, status: int) -> bool:
-    if status >= 300:
+    if status >= 400:
         return status >= 500 or status in (408, 409, 424)
     if isinstance(error, errors.ModelRequestRejectedError | errors.ContentFilterError):
         return False
@@ -95,14 +98,14 @@ def _google_wait(error: Exception) -> float:
     return float(found[1]) if found else 0
 
 
-def _detail(error: Exception, held: Credentials) -> str:
+def _detail(error: Exception, kind: BackendType, held: Credentials) -> str:
     """The provider's own words, on one line and with no key in them."""
     said = getattr(error, "body", None) or str(error)
     for key in ("error", "Error", "message", "Message"):
         if isinstance(said, dict):
             said = said.get(key, said)
     text = str(said)
-    secrets = (held.key, *(held.others.get(name) for name in USUAL["bedrock"].secrets))
+    secrets = (held.key, *(held.others.get(name) for name in USUAL[kind].secrets))
     for secret in filter(None, secrets):
         text = text.replace(secret, "[redacted]")
     line = " ".join(text[: _MAX_DETAIL * 4].split())[:_MAX_DETAIL]
