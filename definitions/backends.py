@@ -142,27 +142,29 @@ def check_backend(backend: Backend) -> None:
     if backend.type == "vllm" and not backend.url:
         raise Invalid("a vllm backend needs its address. Add --url http://127.0.0.1:8000.")
     if backend.url:
-        _check_url(backend.url)
-    name = backend.api_key_env
-    if name and (not _VARIABLE.fullmatch(name) or _KEY_LIKE.search(name)):
+        check_url(backend.url, "the backend's URL", "--api-key-env")
+    if backend.api_key_env:
+        check_variable(backend.api_key_env, "--api-key-env")
+
+
+def check_variable(name: str, option: str) -> None:
+    if not _VARIABLE.fullmatch(name) or _KEY_LIKE.search(name):
         raise Invalid(
-            "--api-key-env takes the name of a variable, not the key. "
-            "Export the key as MY_KEY, say, and pass --api-key-env MY_KEY, with no $."
+            f"{option} takes the name of a variable, not the key. "
+            "Export the key as MY_KEY, say, and pass MY_KEY, with no $."
         )
 
 
-def _check_url(url: str) -> None:
+def check_url(url: str, what: str, key_option: str) -> None:
     try:
         parts = urlsplit(url)
         sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
         sound = False
     if not sound or " " in url or not url.isprintable():
-        raise Invalid(
-            "the backend's URL is not an HTTP address. Write it like https://host:8000/v1."
-        )
+        raise Invalid(f"{what} is not an HTTP address. Write it like https://host:8000/v1.")
     if "@" in parts.netloc or "?" in url or "#" in url:
         raise Invalid(
-            "the backend's URL holds credentials, a query or a fragment, and would be stored. "
-            "Remove that part, and name the key's variable with --api-key-env."
+            f"{what} holds credentials, a query or a fragment, and would be stored. "
+            f"Remove that part, and name the key's variable with {key_option}."
         )
