@@ -1,0 +1,225 @@
+"""The one sandbox, for shell commands, git tools, MCP servers and external agents."""
+
+import asyncio
+import functools
+import os
+import re
+import sys
+import tempfile
+import time
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from remit.activities.sandbox import faults, proxy, system
+from remit.activities.sandbox.disarm import Disarming
+from remit.activities.sandbox.history import Held
+from remit.activities.sandbox.job import Finished, Job, Running, SandboxError
+from remit.activities.sandbox.launch import Layout, Unbuilt, launch, to_the_end
+from remit.activities.sandbox.mounts import Kind, Mount, arrange
+from remit.activities.sandbox.network import Guard, Resolver, system_resolver
+from remit.activities.sandbox.output import Capture
+from remit.activities.sandbox.paths import follow
+from remit.activities.sandbox.placeholders import hold
+from remit.activities.sandbox.repositories import GitConfigs, Repository, config_text
+from remit.activities.sandbox.stamps import Memo
+from remit.activities.sandbox.toolchains import Toolchains
+from remit.activities.sandbox.view import View
+from remit.activities.sandbox.workspace import Findings, Workspace
+from remit.policies.containment import Root, under
+from remit.policies.judge import Judge
+
+_KEPT_WORKSPACES = 16
+_HISTORY_SECONDS = 30
+_HISTORY_BYTES = 64 << 20
+_NO_FETCHING = {"GIT_ALLOW_PROTOCOL": "none", "GIT_NO_LAZY_FETCH": "1"}
+
+
+class Sandbox:
+    def __init__(
+        self,
+        bwrap: Path | None,
+        closed: tuple[str, ...],
+        own_ports: frozenset[int],
+        resolve: Resolver = system_resolver,
+    ) -> None:
+        """The `closed` directories are never visible, but for a workspace that lies in one."""
+        self.bwrap, self.closed = bwrap, tuple(map(os.path.realpath, closed))
+        self.guard = Guard(frozenset(own_ports), resolve)
+        self._home = os.path.realpath(os.path.expanduser("~"))
+        self._configs = GitConfigs(self._home)
+        self._toolchains: Memo[set[Mount]] = Memo(_KEPT_WORKSPACES)
+        self._workspace = functools.lru_cache(_KEPT_WORKSPACES)(Workspace)
+
+    async def check(self) -> str | None:
+        """None if a sandbox can be built here. Otherwise the cause and the fix."""
+        with tempfile.TemporaryDirectory() as empty:
+            root = Root(os.path.realpath(empty))
+            job = Job(("/bin/sh", "-c", ":"), root, Judge((), ""), os.defpath, hosts=[["*"]])
+            try:
+                done = await self.run(job, timeout=30)
+            except (SandboxError, OSError) as error:
+                return str(error)
+        said = done.stderr.decode(errors="replace").strip()
+        return f"/bin/sh fails in the sandbox: {said}" if done.exit_code else None
+
+    async def run(
+        self, job: Job, *, timeout: float, stdin: bytes = b"", limit: int = 1 << 20
+    ) -> Finished:
+        """Runs `job` to its end. `limit` caps each of stdout and stderr, in bytes."""
+        stdout, stderr, timed_out = Capture(limit), Capture(limit), False
+        async with self.start(job) as running, asyncio.TaskGroup() as reading:
+            began = time.monotonic()
+            reading.create_task(stdout.drain(running.stdout))
+            reading.create_task(stderr.drain(running.stderr))
+            running.stdin.write(stdin)
+            running.stdin.close()
+            try:
+                await asyncio.wait_for(running.wait(), timeout)
+            except TimeoutError:
+                timed_out = True
+                running.kill()
+            exit_code = await running.wait()
+            seconds = time.monotonic() - began
+        return Finished(
+            exit_code=exit_code,
+            stdout=bytes(stdout),
+            stderr=bytes(stderr),
+            seconds=seconds,
+            timed_out=timed_out,
+            cut=bool(stdout.missing or stderr.missing),
+            masked=running.masked,
+            notes=tuple(running.notes),
+        )
+
+    @asynccontextmanager
+    async def start(self, job: Job) -> AsyncIterator[Running]:
+        """A process on pipes. On leaving, it and all its descendants are gone.
+
+        What is masked and protected is settled as it starts. Raises `SandboxError`.
+        """
+        bwrap, workspace = self.require(), self.workspace(job)
+        found = await asyncio.to_thread(workspace.glance if job.inspects else workspace.find)
+        secretive = {} if job.reads_history else await self.secretive(job, found)
+        writes = not job.inspects and not job.judge.read_only
+        view, mounts = await asyncio.to_thread(self._plan, job, found, secretive, writes)
+        async with AsyncExitStack() as stack:
+            for placeholder in dict.fromkeys(view.placeholders):
+                mounts.append(Mount(stack.enter_context(hold(placeholder)), Kind.READ))
+            layout = self._layout(job, found, view, mounts, bool(secretive))
+            way_out = proxy.Proxy(self.guard, job.hosts, view.notes) if _online(job) else None
+            if writes:
+                stack.push_async_callback(_disarm, Disarming(workspace, found), view)
+            try:
+                running = await stack.enter_async_context(launch(bwrap, layout, way_out))
+            except Unbuilt as error:
+                raise SandboxError(faults.explain(str(error), bwrap)) from None
+            yield replace(running, masked=tuple(view.masked), notes=view.notes)
+
+    def require(self) -> Path:
+        if not self.bwrap or not os.access(self.bwrap, os.X_OK):
+            raise SandboxError(faults.missing())
+        return self.bwrap
+
+    def workspace(self, job: Job) -> Workspace:
+        path = job.root.path
+        if path == "/" or path in self.closed:
+            raise SandboxError(f"{path} cannot be a workspace. Fire from a project's directory")
+        if not os.path.isdir(path):
+            raise SandboxError(f"the workspace {path} is gone. Restore it, or fire again")
+        return self._workspace(path, job.judge, job.search_path, self.closed, self._configs)
+
+    async def secretive(self, job: Job, found: Findings) -> dict[Repository, Held]:
+        """The repositories in sight that hold withheld files."""
+        answers = {one: await self.held(job, one, found) for one in sorted(found.repositories)}
+        return {one: held for one, held in answers.items() if held}
+
+    async def held(self, job: Job, repository: Repository, found: Findings) -> Held:
+        workspace = self.workspace(job)
+        if not job.judge.hosts:  # no envelope, so nothing is withheld
+            return Held()
+        if not workspace.git:
+            return Held(doubt="git is not installed to check")
+
+        async def ask(args: Sequence[str], stdin: bytes) -> Finished:
+            reading = self.git_inspection(job, repository, ("-C", repository.top, *args))
+            return await self.run(
+                reading, stdin=stdin, timeout=_HISTORY_SECONDS, limit=_HISTORY_BYTES
+            )
+
+        return await workspace.history(repository).held(ask, found.withheld_in(repository))
+
+    def git_inspection(self, job: Job, repository: Repository, args: Sequence[str]) -> Job:
+        """git, where it can change nothing, and runs no hook, monitor, pager or transport."""
+        argv = (
+            *(self.workspace(job).git or "git", "--no-pager", "--no-replace-objects"),
+            *(f"--git-dir={repository.git_dir}", f"--work-tree={repository.top}"),
+            *("-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null", *args),
+        )
+        return Job(argv, job.root, job.judge, job.search_path, env=_NO_FETCHING, inspects=True)
+
+    def _plan(
+        self, job: Job, found: Findings, secretive: Mapping[Repository, Held], writes: bool
+    ) -> tuple[View, list[Mount]]:
+        view, workspace = View(job, found), job.root.path
+        view.mask(secretive)
+        if writes:
+            programs = (os.path.realpath(self.require()), os.path.realpath(sys.executable))
+            view.open_for_writing(self.workspace(job).survey.sealed, programs)
+        host = list(
+            self._toolchains.get(
+                (job.search_path, workspace, job.judge),
+                lambda watch: (
+                    Toolchains(job.search_path, workspace, self._home, job.judge, watch).mounts
+                ),
+            )
+        )
+        for path in job.reads:
+            links, real = follow(os.path.join(workspace, path), workspace)
+            host += [Mount(link, Kind.LINK, target) for link, target in links.items()]
+            host += [Mount(real, Kind.SHOW)] if real and real != "/" else []
+        host = [m for m in host if not any(under(m.path, closed) for closed in self.closed)]
+        mounts = [*system.system_mounts(), Mount(self._home_of(job), Kind.SCRATCH)]
+        mounts += host + view.mounts()
+        for closed in filter(os.path.isdir, self.closed):
+            if under(workspace, closed):
+                mounts.append(Mount(closed, Kind.CLOSE))
+            else:
+                mounts = [mount for mount in mounts if not under(mount.path, closed)]
+                mounts.append(Mount(closed, Kind.HIDE_TREE))
+        return view, mounts
+
+    def _layout(
+        self, job: Job, found: Findings, view: View, mounts: list[Mount], hides_git: bool
+    ) -> Layout:
+        home = self._home_of(job)
+        env = system.clean_environment(home, job.search_path)
+        env |= proxy.ENVIRONMENT if _online(job) else {}
+        env |= {"GOFLAGS": "-buildvcs=false"} if hides_git else {}  # else `go build` stops
+        # git passes over what it could neither add nor remove.
+        top = found.own.top if found.own else job.root.path
+        stuck = sorted({*view.hidden, *(placeholder.path for placeholder in view.placeholders)})
+        ignored = [re.sub(r"([^\w/])", r"\\\1", p[len(top) :]) for p in stuck if under(p, top)]
+        settings = [("safe.directory", "*"), ("core.excludesFile", system.GIT_IGNORE)]
+        files = system.system_files(home) | {
+            system.GIT_CONFIG: config_text(settings + found.config.carried()),
+            system.GIT_IGNORE: "\n".join([found.config.ignore, *ignored, ""]),
+        }
+        cwd = os.path.normpath(os.path.join(job.root.path, job.cwd))
+        return Layout(job.argv, cwd, env | dict(job.env), arrange(mounts), files)
+
+    def _home_of(self, job: Job) -> str:
+        """At the usual path, where version managers look for their toolchains."""
+        taken = self._home == "/" or any(
+            under(self._home, p) for p in (job.root.path, *self.closed)
+        )
+        return system.SPARE_HOME if taken else self._home
+
+
+def _online(job: Job) -> bool:
+    return bool(job.hosts) and all(job.hosts)
+
+
+async def _disarm(disarming: Disarming, view: View) -> None:
+    view.notes += await to_the_end(asyncio.to_thread(disarming.run, view.links))

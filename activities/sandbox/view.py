@@ -1,0 +1,153 @@
+"""What one job sees of its workspace: what is masked, what is read-only, and why."""
+
+import os
+import re
+from collections.abc import Collection, Mapping
+from os.path import isdir
+
+from remit.activities.sandbox.history import Held
+from remit.activities.sandbox.job import Job
+from remit.activities.sandbox.mounts import Kind, Mount
+from remit.activities.sandbox.paths import follow, parents
+from remit.activities.sandbox.placeholders import Placeholder, is_placeholder
+from remit.activities.sandbox.repositories import Repository
+from remit.activities.sandbox.survey import Mark, Sign
+from remit.activities.sandbox.system import certificate_bundle
+from remit.activities.sandbox.workspace import Findings
+from remit.policies.containment import under
+
+# Each with the text of its placeholder, under which git behaves as it does without the file.
+_GIT_PARTS = {"commondir": "./\n", "config": "", "config.worktree": "", "hooks": None}
+_WORKTREE_PARTS = {"commondir": "./\n", "gitdir": "", "config.worktree": ""}
+_PUBLIC_ROOTS = re.compile(r"/site-packages/.*/cacert\.pem$")
+
+
+class View:
+    """It starts read-only and unmasked, which is all that an inspection needs."""
+
+    def __init__(self, job: Job, found: Findings) -> None:
+        self._job, self._found, self._workspace = job, found, job.root.path
+        self.placeholders: list[Placeholder] = []
+        self.links: dict[str, str] = {}
+        """Links on the way to a protected path, with their targets. No mount can hold one."""
+        self.masked: list[str] = []
+        self.hidden: set[str] = set()
+        self.notes: list[str] = []
+        self._covers: list[Mount] = []
+        self._guarded: set[str] = set()
+        self._access = dict.fromkeys((self._workspace, *self._outside()), Kind.READ)
+
+    def mounts(self) -> list[Mount]:
+        access = self._access | dict.fromkeys(self._guarded, Kind.READ)
+        return self._covers + [
+            Mount(path, kind)
+            for path, kind in access.items()
+            if self._guarded.isdisjoint(parents(path))
+        ]
+
+    def mask(self, secretive: Mapping[Repository, Held]) -> None:
+        """`secretive` are the repositories to keep from the job."""
+        for repository, held in secretive.items():
+            self._covers += [Mount(path, Kind.HIDE_TREE) for path in set(repository[1:])]
+            self.notes.append(
+                f"The git repository at {self._relative(repository.top)} is hidden from commands "
+                f"that nobody approved, because it {held}. The git tools work on it."
+            )
+        shown = {f"{self._workspace}/{path}" for path in self._job.shown}
+        opened = shown | {parent for path in shown for parent in parents(path)}
+        signs = (Sign.ASKS, Sign.DENIED, Sign.SOCKET, Sign.UNLISTED)
+        for mark in sorted((m for m in self._found.marks if m.sign in signs), key=lambda m: m.path):
+            path = self._real(mark)
+            if not path or _within(path, self.hidden) or (mark.path in shown and not mark.is_dir):
+                continue
+            if self._job.git_tool and "/.git/" in f"{path}/":
+                continue
+            # A withheld directory opens for one file: the others in it have marks of their own.
+            if mark.sign is Sign.ASKS and path in (opened if mark.is_dir else shown):
+                continue
+            if mark.sign is Sign.ASKS and _PUBLIC_ROOTS.search(path) and certificate_bundle():
+                # pip and requests need some list of roots here, and the system's tells nothing.
+                self._covers.append(Mount(path, Kind.STAND_IN, certificate_bundle() or ""))
+                continue
+            self.hidden.add(path)
+            self._covers.append(Mount(path, Kind.HIDE_TREE if isdir(path) else Kind.HIDE_FILE))
+            self.masked.append(self._relative(mark.path) + "/" * isdir(path))
+
+    def open_for_writing(self, sealed: bool, programs: Collection[str]) -> None:
+        """All but the wall, git's hooks and configuration, `.remit`, and remit's `programs`."""
+        self._access[self._workspace] = Kind.READ if sealed else Kind.WRITE
+        for mark in self._found.marks:
+            if mark.sign is Sign.OPEN and not mark.is_link:
+                self._access[mark.path] = Kind.WRITE
+            elif mark.sign is Sign.WALLED and not mark.is_link and not is_placeholder(mark.path):
+                self._access[mark.path] = Kind.READ
+            elif mark.sign is Sign.WALLED and mark.is_link and (real := self._real(mark)):
+                self._access[real] = Kind.READ
+            elif mark.sign is Sign.GIT_POINTER and isdir(mark.path):
+                self._route(mark.path)
+            elif mark.sign in (Sign.REMIT, Sign.GIT_POINTER):
+                self._guard(mark.path)
+        git_directories = sorted(self._found.paths(Sign.GIT_DIRECTORY))
+        for git_dir in git_directories:
+            self._admit_git(git_dir)
+        for git_dir in git_directories:
+            linked = Repository.at("", git_dir).common != git_dir
+            for name, text in (_WORKTREE_PARTS if linked else _GIT_PARTS).items():
+                self._guard(f"{git_dir}/{name}", text)
+        for path, is_dir in self._found.controls:
+            self._guard(path, None if is_dir else "")
+        for path in (f"{self._workspace}/.remit", *programs):
+            self._guard(path)
+
+    def _admit_git(self, git_dir: str) -> None:
+        job, own = self._job, self._found.own
+        inside = under(git_dir, self._workspace)
+        walled = job.judge.walled_tree(self._relative(git_dir) if inside else ".git")
+        partly_seen = own and not inside and own.top != self._workspace
+        if (walled and not job.writes_git) or (partly_seen and not job.git_tool):
+            self._guarded.add(git_dir)
+        elif own and git_dir == own.common:
+            self._access[git_dir] = Kind.WRITE
+
+    def _guard(self, path: str, text: str | None = None) -> None:
+        """Nothing at `path` can be changed or created."""
+        if not (real := self._route(path)):
+            return
+        way = [step for step in (real, *parents(real)) if self._exposed(os.path.dirname(step))]
+        first = next((p for p in reversed(way) if not isdir(p) or is_placeholder(p)), real)
+        if os.path.exists(first) and not is_placeholder(first):
+            self._guarded.add(first)
+        elif is_placeholder(first) or not _within(first, self._guarded | {*self._job.root.closed}):
+            self.placeholders.append(Placeholder(first, text if first == real else None))
+
+    def _route(self, path: str) -> str | None:
+        links, real = follow(path)
+        self.links |= {link: target for link, target in links.items() if self._exposed(link)}
+        return real if real and self._exposed(real) else None
+
+    def _outside(self) -> list[str]:
+        """The parts of the workspace's repository that lie beyond it."""
+        if not (own := self._found.own):
+            return []
+        above = [path for path in parents(self._workspace) if under(path, own.top)]
+        names = (".git", ".gitignore", ".gitattributes")
+        files = (f"{directory}/{name}" for directory in above for name in names)
+        found = [path for path in files if os.path.isfile(path) and not os.path.islink(path)]
+        return found if under(own.common, self._workspace) else [*found, own.common]
+
+    def _real(self, mark: Mark) -> str | None:
+        """A link cannot be mounted on, so what it leads to is."""
+        real = follow(mark.path)[1] if mark.is_link else mark.path
+        inside = real and real != self._workspace and under(real, self._workspace)
+        return real if real and inside and os.path.exists(real) else None
+
+    def _exposed(self, path: str) -> bool:
+        own = self._found.own
+        return under(path, self._workspace) or bool(own and under(path, own.common))
+
+    def _relative(self, path: str) -> str:
+        return os.path.relpath(path, self._workspace)
+
+
+def _within(path: str, directories: set[str]) -> bool:
+    return path in directories or not directories.isdisjoint(parents(path))
