@@ -22,7 +22,7 @@ _UNSUPPORTED = re.compile(r"\(\?(?:[R\d&+#]|-\d|P[>&]|[-\w]*x)")
 _REPEAT = re.compile(r"(\)?)(?:\{(\d+)|\+)")
 
 
-def compile_regex(pattern: str) -> regex.Pattern[str]:
+def compile_regex(pattern: str, by_line: bool = True) -> regex.Pattern[str]:
     bare = _ESCAPE.sub("e", pattern)
     if _UNSUPPORTED.search(bare) or r"\g<" in pattern:
         raise ToolError("recursion, comments and verbose mode are not supported in pattern")
@@ -33,7 +33,7 @@ def compile_regex(pattern: str) -> regex.Pattern[str]:
     if nested * (single + len(pattern)) > _MAX_UNROLLED:
         raise ToolError("pattern has too many repeats. Use * in place of + or of large counts")
     try:
-        return regex.compile(pattern, regex.MULTILINE, cache_pattern=False)
+        return regex.compile(pattern, regex.MULTILINE * by_line, cache_pattern=False)
     except (regex.error, RecursionError, ValueError, KeyError) as error:
         raise ToolError(
             f"pattern is not a valid regular expression: {error}. For literal text, leave regex off"

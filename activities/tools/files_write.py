@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from pydantic import Field
 
+from remit.activities.sandbox.repositories import pointed_at
 from remit.activities.tools.files_access import (
     FILES,
     AtPath,
@@ -28,8 +29,6 @@ from remit.activities.tools.tool import Context, Output, Preview, Seen, ToolErro
 from remit.policies.containment import Root, sync_directory, under
 
 _SEALED_NAMES = {".git", ".remit"}
-_SEALED_LINKS = (".git", ".git/config", ".git/hooks", ".remit")
-"""Any of these may be a link, and what it leads to is as good as itself."""
 
 _RENAMING = threading.Lock()
 
@@ -78,9 +77,10 @@ def screen_change(args: Change, context: Context) -> None:
     forms = (form for form in root.locate(args.path) if not form.startswith("/"))
     # Some file systems ignore case, and a name's trailing dots and spaces.
     names = {part.casefold().rstrip(". ") for form in forms for part in form.split("/")}
-    if names & _SEALED_NAMES or any(
-        under(resolved, root.locate(link).resolved) for link in _SEALED_LINKS
-    ):
+    # What these link or point to is as good as themselves.
+    git = pointed_at(f"{root.path}/.git")
+    targets = (git, f"{git}/config", f"{git}/hooks", ".remit")
+    if names & _SEALED_NAMES or any(under(resolved, root.locate(t).resolved) for t in targets):
         raise ToolError(f"{args.path} is part of .git or .remit, which no tool may change")
 
 

@@ -45,7 +45,7 @@ def make_context(workspace, seen, bwrap):
             "mission": "mission-1",
             "root": Root(str(workspace), closed),
             "judge": Judge([named], search_path, str(workspace)),
-            "sandbox": Sandbox(bwrap, closed, ()),
+            "sandbox": Sandbox(bwrap, closed, frozenset()),
             "search_path": search_path,
             "settings": {},
             "last_seen": last_seen,
