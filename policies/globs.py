@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 
 from remit.policies.containment import under
@@ -60,8 +60,11 @@ class Glob:
     def __init__(self, patterns: Iterable[str]) -> None:
         self.patterns = tuple(dict.fromkeys(posixpath.normpath(p) for p in patterns if p))
         self._rooted = tuple(p for p in self.patterns if p.startswith("/"))
+        self._needle = "" if self._rooted else _shared_text(self.patterns)
 
     def matches(self, path: str, workspace: str = "") -> bool:
+        if self._needle not in path:
+            return False
         if self._regex.fullmatch(_slashed(path)):
             return True
         if self._rooted and workspace and not path.startswith("/"):
@@ -113,6 +116,12 @@ def _reaching(rooted: tuple[str, ...], workspace: str) -> Glob:
     """The rooted patterns that apply inside a workspace: not `/opt/**`, for one under /opt."""
     parent = posixpath.dirname(workspace)
     return Glob(p for p in rooted if not glob_of(p).covers(parent))
+
+
+def _shared_text(patterns: Sequence[str]) -> str:
+    """Text that every matching path holds, which is far quicker to look for."""
+    runs = [set(re.split(r"[*?/]", re.split(r"[\[\\]", pattern)[0])) for pattern in patterns]
+    return max(set.intersection(*runs), key=len, default="") if runs else ""
 
 
 def _absolute(path: str, workspace: str) -> str:

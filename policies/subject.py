@@ -1,16 +1,16 @@
 """One call, as the conditions of a rule see it."""
 
-import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from remit.policies.containment import Located, Root
-from remit.policies.shell.invocation import Invocation
-from remit.policies.shell.options import basename
+from remit.policies.shell.invocation import Analysis
+from remit.policies.shell.options import basename, git_globals
 from remit.policies.shell.upgrade import NotUpgradable, Upgrade
 from remit.policies.verdicts import Call
+from remit.policies.wording import as_text
 
 _PATH_IS_OPTIONAL = {
     "local_fs.list_dir",
@@ -45,18 +45,23 @@ class Subject:
         self._hosts: dict[str, list[str]] = {}
 
     @cached_property
-    def shell(self) -> Invocation:
-        return Invocation(self.call.args)
+    def shell(self) -> Analysis:
+        return Analysis(self.call.args)
 
     @cached_property
-    def first_word(self) -> str:
-        return basename("".join(self.shell.tokens[:1]))
+    def heads(self) -> set[str]:
+        """How the call's commands start, so that most rules dismiss it with one look."""
+        commands = (self.shell.tokens, *self.shell.commands)
+        return {head for words in commands if words for head in _heads(words)}
 
     @cached_property
-    def programs(self) -> set[str]:
-        """Every name that a command of the call goes by, for rules to dismiss it quickly."""
-        written = {words[0] for words in self.shell.commands}
-        return {self.first_word, *written, *map(basename, written)}
+    def heads_to_allow(self) -> list[set[str]]:
+        """An allowlist must have one of each of these sets."""
+        if not self.shell.invocation.shell:
+            return [self.heads]
+        if isinstance(self.upgrade, str):
+            return [set()]
+        return [{*_heads(step.words), *_heads(step.written)} for step in self.upgrade.steps]
 
     @cached_property
     def upgrade(self) -> Upgrade | str:
@@ -70,7 +75,7 @@ class Subject:
         if key not in self._texts:
             value = self.args.get(key)
             items = value if isinstance(value, list | tuple) else [] if value is None else [value]
-            self._texts[key] = [_text(item) for item in items]
+            self._texts[key] = [as_text(item) for item in items]
         return self._texts[key]
 
     def paths(self, key: str) -> list[Located]:
@@ -101,11 +106,13 @@ def _with_path(call: Call) -> dict[str, Any]:
     return args
 
 
-def _text(value: Any) -> str:
-    if isinstance(value, str):
-        return value
-    whole = isinstance(value, float) and value.is_integer()
-    return json.dumps(int(value) if whole else value, ensure_ascii=False, default=str)
+def _heads(words: Sequence[str]) -> list[str]:
+    """The program's basename, alone and with each word that may be its subcommand."""
+    name = basename(words[0])
+    if len(words) == 1:
+        return [name]
+    end = git_globals(words).end if name == "git" and words[1].startswith("-") else 1
+    return [name, f"{name} {words[1]}", " ".join([name, *words[end : end + 1]])]
 
 
 def _host(url: str) -> str:

@@ -30,7 +30,7 @@ def heed_secrets(ruling: Ruling, book: Rulebook, subject: Subject) -> Ruling:
 def _on_command(verdict: Verdict, book: Rulebook, subject: Subject) -> Verdict | None:
     root, shell = subject.root, subject.shell
     try:
-        paths = named_paths(shell.findings.commands, root, shell.cwd)
+        paths = named_paths(shell.findings.commands, root, shell.invocation.cwd)
     except Unreadable as error:
         reason = f'Envelope "{book.name}" cannot check this command for withheld files: {error}.'
         ask = {"action": Action.APPROVE, "reason": reason, "argv": None, "secret": True}

@@ -1,6 +1,17 @@
 """Text on its way into a rule or a reason."""
 
 import json
+from typing import Any
+
+
+def as_text(value: Any) -> str:
+    """An argument as rules compare it: `true`, `3`. An absent one is empty."""
+    if isinstance(value, str):
+        return value
+    if value is None or isinstance(value, bool):
+        return {None: "", True: "true", False: "false"}[value]
+    whole = isinstance(value, float) and value.is_integer()
+    return json.dumps(int(value) if whole else value, ensure_ascii=False, default=str)
 
 
 def shown(text: str) -> str:

@@ -6,6 +6,8 @@ from functools import cache
 
 from remit.policies.containment import Root
 from remit.policies.shell.flags import dangerous_flags
+from remit.policies.shell.lists import heads_of
+from remit.policies.shell.options import basename
 from remit.policies.shell.plan import Step
 from remit.policies.shell.upgrade import Upgrade
 from remit.policies.subject import Hit, Subject
@@ -21,12 +23,16 @@ class Allowlist:
         self._entries: dict[str, list[list[str]]] = {}
         for program, *words in map(str.split, entries(value)):
             self._entries.setdefault(program, []).append(words)
-        self._programs = set(self._entries)
+        self._programs = set(map(basename, self._entries))
+        self._heads = heads_of(value)
 
     def test(self, subject: Subject) -> Hit | None:
-        if self._key not in subject.args:
-            return None
-        if self._programs.isdisjoint(subject.programs):
+        # The first list that names one of the programs is tried in full, to explain the miss.
+        if subject.near_miss:
+            for heads in subject.heads_to_allow:
+                if self._heads.isdisjoint(heads):
+                    return None
+        if self._key not in subject.args or self._programs.isdisjoint(subject.heads):
             return None
         try:
             return self._as_argv(subject) or self._upgraded(subject)
@@ -35,11 +41,10 @@ class Allowlist:
             return None
 
     def _as_argv(self, subject: Subject) -> Hit | None:
-        if subject.shell.shell or not subject.shell.findings.commands:
+        if subject.shell.invocation.shell or not subject.shell.commands:
             return None
-        argv = subject.shell.argv
+        argv, *inner = subject.shell.commands
         # An entry can name a wrapper. Only path B can pin the program inside, or spell its flags.
-        inner = subject.shell.commands[1:]
         if (inner and self._trust) or any(map(dangerous_flags, inner)):
             return None
         if self._fault(Step(argv, argv), subject.search_path):

@@ -110,7 +110,10 @@ def _candidates(word: str) -> Iterator[str]:
     """The word, and what follows the mark in `--file=x`, `HEAD:x`, `@x` and `-fx`."""
     if not word or len(word) > _LONGEST_PATH or "\0" in word or _EXCLUSION.match(word):
         return
-    yield word
+    if not word.startswith("-"):
+        yield word
+    elif "=" not in word and (len(word) < 4 or word[1] == "-"):
+        return  # a bare option
     for match in islice(_LEAD_IN.finditer(word), 4):
         if rest := word[match.end() :]:
             yield rest

@@ -150,9 +150,8 @@ class _Level:
 
     def _operator(self, operator: str, at: int) -> int:
         if operator == "(" and self._text.startswith("(", at) and self._mode != "test":
-            end = self._words.arithmetic(at)
-            if end:
-                self._script.obstruct("it holds arithmetic")
+            self._script.obstruct("it holds ((, which opens arithmetic")
+            if end := self._words.arithmetic(at):
                 self._mode = "commands"
                 return end
         if self._mode != "commands":

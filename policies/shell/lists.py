@@ -7,21 +7,21 @@ from collections.abc import Sequence
 
 from remit.policies.shell.options import basename, git_globals
 from remit.policies.subject import Hit, Subject, Test
-from remit.policies.wording import entries, shown
+from remit.policies.wording import as_text, entries, shown
 
 _MARKERS = ("$(", "`", "<(", ">(", "$[", "${}")
 
 
 def named(key: str, value: str, allows: bool) -> Test:
     """`command_blacklist` and `command_ask_always`."""
-    anywhere = _anywhere(value)
-    listed = set(entries(value))
+    listed, heads, anywhere = set(entries(value)), heads_of(value), _anywhere(value)
 
     def test(subject: Subject) -> Hit | None:
-        if key not in subject.args:
+        if key not in subject.args or heads.isdisjoint(subject.heads):
             return None
-        if subject.first_word in listed:
-            return Hit(f"it runs {shown(subject.first_word)}")
+        first = basename("".join(subject.shell.tokens[:1]))
+        if first in listed:
+            return Hit(f"it runs {shown(first)}")
         return None if allows else anywhere(subject)
 
     return test
@@ -29,11 +29,12 @@ def named(key: str, value: str, allows: bool) -> Test:
 
 def prefixed(key: str, value: str, whole: Test) -> Test:
     """`command_prefix_allowlist` on a rule that asks or denies, where one command is enough."""
-    anywhere = _anywhere(value)
+    heads, anywhere = heads_of(value), _anywhere(value)
 
     def test(subject: Subject) -> Hit | None:
-        hit = anywhere(subject) if key in subject.args else None
-        if not hit:
+        if key not in subject.args or heads.isdisjoint(subject.heads):
+            return None
+        if not (hit := anywhere(subject)):
             return None
         near_miss = subject.near_miss
         surely, subject.near_miss = whole(subject), near_miss
@@ -46,10 +47,10 @@ def substitution(key: str, allows: bool) -> Test:
     def test(subject: Subject) -> Hit | None:
         if key not in subject.args:
             return None
-        for text in (text for name in subject.args for text in subject.texts(name)):
-            for marker in _MARKERS:
-                if marker in text:
-                    return Hit(f"it holds {marker}, which can start a substitution")
+        text = " ".join(map(as_text, subject.args.values()))
+        for marker in _MARKERS:
+            if marker in text:
+                return Hit(f"it holds {marker}, which can start a substitution")
         if not allows and subject.shell.findings.substitutes:
             return Hit("it holds a substitution", tightens_only=True)
         return None
@@ -57,15 +58,18 @@ def substitution(key: str, allows: bool) -> Test:
     return test
 
 
+def heads_of(value: str) -> set[str]:
+    """The first two words of each entry, as `Subject.heads` has them."""
+    split = map(str.split, entries(value))
+    return {" ".join([basename(program), *words[:1]]) for program, *words in split}
+
+
 def _anywhere(value: str) -> Test:
     listed: dict[str, list[list[str]]] = {}
     for program, *words in map(str.split, entries(value)):
         listed.setdefault(basename(program), []).append(words)
-    programs = set(listed)
 
     def test(subject: Subject) -> Hit | None:
-        if programs.isdisjoint(subject.programs):
-            return None
         for words in (subject.shell.tokens, *subject.shell.commands):
             program = basename(words[0]) if words else ""
             for rest in listed.get(program, ()):

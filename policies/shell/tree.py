@@ -71,7 +71,7 @@ def script_of(line: str) -> Script:
         node = pending.pop()
         children = node.named_children
         script.substitutes |= node.type in _SUBSTITUTIONS
-        if node.type == "command":
+        if node.type == "command" and line[node.start_byte] not in "$`":
             parts = (
                 part for part in children if part.type == "command_name" or part.type in _WORDS
             )

@@ -7,7 +7,7 @@ from remit.policies.containment import Root
 from remit.policies.shell import tree
 from remit.policies.shell.files import Directories
 from remit.policies.shell.finder import MAX_DEPTH
-from remit.policies.shell.invocation import Invocation
+from remit.policies.shell.invocation import Analysis
 from remit.policies.shell.lexer import lex
 from remit.policies.shell.options import basename, parse
 from remit.policies.shell.plan import Pin, Plan, Run, Step
@@ -37,17 +37,17 @@ class NotUpgradable(Exception):
 class Upgrade:
     """Raises `NotUpgradable`."""
 
-    def __init__(self, invocation: Invocation, root: Root, search_path: str) -> None:
+    def __init__(self, analysis: Analysis, root: Root, search_path: str) -> None:
+        invocation, script = analysis.invocation, analysis.script
+        if isinstance(script, str):
+            raise NotUpgradable(script)
         self.steps: list[Step] = []
         self.inputs: list[str] = []
         """Files that a redirect may read, which the envelope must allow too."""
         self._root, self._search_path, self._shell = root, search_path, invocation.shell
         self._directories = Directories(root, invocation.cwd)
-        script = invocation.script
         try:
-            if isinstance(script, Unreadable):
-                raise NotUpgradable(str(script))
-            self._plan = self._read(invocation.line if self._shell else None, script, 0)
+            self._plan = self._read(invocation.line() if self._shell else None, script, 0)
         except Unreadable as error:
             raise NotUpgradable(str(error)) from None
 

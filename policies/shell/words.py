@@ -106,10 +106,14 @@ class Words:
             if depth > MAX_NESTING:
                 raise Unreadable(f"it is nested deeper than {MAX_NESTING} levels")
             if depth == 0:
-                if not self._text.startswith(")", match.end()):
-                    return None
-                self.expanded(self._text[at + 1 : match.start()])
-                return match.end() + 1
+                inside = self._text[at + 1 : match.start()]
+                if self._text.startswith(")", match.end()):
+                    self.expanded(inside)
+                    return match.end() + 1
+                # Bash backs up to read it again as subshells, and then runs a heredoc's body.
+                if "<<" in inside:
+                    raise Unreadable("a heredoc stands inside ((")
+                return None
         raise Unreadable("a closing ) is missing")
 
     def _expansion(self, at: int, in_quotes: bool) -> int:
