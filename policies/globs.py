@@ -95,7 +95,7 @@ class Glob:
         choices = [_translate(p) for p in self.patterns if not p.startswith("**/")]
         if deep:
             choices.append(f"{_SEGMENTS}(?:{'|'.join(deep)})")
-        return re.compile("|".join(choices) or "(?!)", re.DOTALL)
+        return re.compile("|".join(choices or ["(?!)"]), re.DOTALL)
 
     @cached_property
     def _trees(self) -> "Glob":

@@ -115,4 +115,7 @@ class Rulebook:
                 return whole if allows else lists.prefixed(key, value, whole)
 
     def _may_read(self, path: str, root: Root) -> bool:
-        return self.on_reading(path, root).action == Action.ALLOW
+        verdict = self.on_reading(path, root)
+        # An envelope that says nothing of reads allows `cat x`, and `cat < x` is no different.
+        silent = verdict.rule == "default_action" and not self.reads.otherwise
+        return verdict.action <= (Action.APPROVE if silent else Action.ALLOW)

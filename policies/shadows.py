@@ -72,6 +72,10 @@ def _wider(op: str, member: str) -> set[str]:
 def _covers(earlier: Rule, needs: list[_Claim], later: Rule, given: list[_Claim]) -> bool:
     if not earlier.applies_to(later.tools, later.tool):
         return False
+    # A shell condition sees more on a rule that asks or denies than on one that allows.
+    sees_less = earlier.action == "allow" and later.action != "allow"
+    if sees_less and any("command" in need.op for need in needs):
+        return False
     return all(
         any(
             (need.key, need.op) == (claim.key, claim.op)

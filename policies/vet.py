@@ -167,4 +167,4 @@ def _in_pins(trusted: TrustedBinaries) -> Iterator[Finding]:
 
 
 def _spelt(place: Place) -> str:
-    return "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in place)[1:]
+    return Document("", "", None).problem(place, "").place

@@ -32,26 +32,34 @@ _LEAD_IN = re.compile(r"^-[a-zA-Z]|[=:@]")
 
 
 class Directories:
-    """Where a command may be running. A `cd` may fail or be skipped, so they only add up."""
+    """Where a command may be running. A `cd` may fail or be skipped, so they only add up.
+
+    Past a limit its methods raise `Unreadable`.
+    """
 
     def __init__(self, root: Root, start: str) -> None:
         self._root = root
-        self._all = [start]
+        self._all = {start: None}
+        self._moves = 0
+        self._given: set[str] = set()
 
     def paths(self, word: str) -> list[str]:
-        return [word] if word.startswith("/") else [_join(place, word) for place in self._all]
+        paths = [word] if word.startswith("/") else [_join(place, word) for place in self._all]
+        self._given.update(paths)
+        if len(self._given) > MAX_PATHS:
+            raise Unreadable(f"it names more than {MAX_PATHS} paths")
+        return paths
 
-    def enter(self, target: str) -> list[str]:
-        """Where `target` may lead. Raises `Unreadable` past a limit."""
+    def enter(self, target: str) -> None:
         paths = self.paths(target)
+        reached = [posixpath.normpath(path) for path in paths]
         # `cd` drops a `..` before it follows links, and `cd -P` and `git -C` after.
-        reached = list(dict.fromkeys([*paths, *map(posixpath.normpath, paths)]))
-        existing = [path for path in reached if os.path.isdir(_join(self._root.path, path))]
-        reached = existing or [posixpath.normpath(paths[-1])]
-        self._all += [path for path in reached if path not in self._all]
-        if len(self._all) > _MAX_DIRECTORIES:
-            raise Unreadable(f"it enters more than {_MAX_DIRECTORIES} directories")
-        return reached
+        physical = [self._root.locate(path).resolved for path in paths if ".." in path]
+        existing = [p for p in reached + physical if os.path.isdir(_join(self._root.path, p))]
+        self._all |= dict.fromkeys(existing or reached[-1:])
+        self._moves += 1
+        if max(self._moves, len(self._all)) > _MAX_DIRECTORIES:
+            raise Unreadable(f"it changes directory more than {_MAX_DIRECTORIES} times")
 
     def follow(self, words: Sequence[str]) -> None:
         """Take in the command, if it is one that changes directory."""
@@ -85,8 +93,6 @@ def named_paths(commands: Iterable[Command], root: Root, cwd: str) -> list[str]:
                 paths.update(dict.fromkeys(directories.paths(candidate)))
                 if name == "git" and ":" in word:  # `HEAD:x` counts from the top
                     paths[candidate] = None
-            if len(paths) > MAX_PATHS:
-                raise Unreadable(f"it names more than {MAX_PATHS} paths")
         if words:
             directories.follow(words)
     return list(paths)

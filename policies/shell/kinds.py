@@ -35,7 +35,7 @@ _TWO_LEVELS = {
 }
 _TAKE_TARGETS = {"make", "just", "rake", "gradle", "mvn"}
 _NAME = re.compile(r"[A-Za-z][\w:-]{0,31}", re.ASCII)
-_FORCES = re.compile(r"--force.*|--hard|--mirror|--delete|-[a-z]*f[a-z]*|\+.*")
+_FORCES = re.compile(r"--force.*|--hard|--mirror|--delete|-[a-eg-z]*f[a-z]*|\+.*")
 
 
 def kind_of(words: Sequence[str]) -> str | None:

@@ -30,6 +30,7 @@ _TOKEN = re.compile(
 _SKIP_BLANKS = re.compile(_BLANKS)
 _EMPTY_PARENTHESES = re.compile(_BLANKS + r"\)")
 _TIME_KEYWORD = re.compile(r"(?:[ \t]+(?:-p|--)(?=\s))*+(?![ \t]*-)")
+_SUBSCRIPT = re.compile(r"\w++\[")
 _LINE = re.compile(r"[^\n]*+")
 _JOINED_LINE = re.compile(r"(?:[^\n\\]++|\\.?)*+", re.DOTALL)
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
@@ -138,6 +139,8 @@ class _Level:
             self._script.obstruct("it sets a variable")
             command.assignments.append(word)
             self._fresh = False
+        elif "[" in word.text and _SUBSCRIPT.match(self._text, word.start, word.end):
+            raise Unreadable("bash reads on from a [ in a command's name")
         else:
             command.words.append(word)
             keyword = self._fresh and bare == "time" and _TIME_KEYWORD.match(self._text, word.end)

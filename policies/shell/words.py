@@ -16,9 +16,7 @@ _QUOTED = re.compile(r"""[^\\$`"'}\]]+|\\.|.""", re.DOTALL)
 _EXPANSION = re.compile(
     rf"\${_JOINS}(?:(?P<open>[({{\[])|\w+|[@*#?$!-])|`(?P<ticks>(?:[^`\\]++|\\.)*+)`", re.DOTALL
 )
-_PATTERN = re.compile(
-    r"[*?]|^~|^\w+(?:\[.*)?\+?=(?:.*:)?~|^[^\[]*+\[.*\]|^[^{]*+\{(?>.*?(?:,|\.\.)).*\}"
-)
+_PATTERN = re.compile(r"[*?]|^~|^\w++\+?=(?:.*:)?~|^[^\[]*+\[.*\]|^[^{]*+\{(?>.*?(?:,|\.\.)).*\}")
 _ANSI = re.compile(r"\\(?:x([0-9a-fA-F]{1,2})|[uU]([0-9a-fA-F]{1,4})|([0-7]{1,3})|(.))", re.DOTALL)
 _LETTERS = dict(zip("abefnrtv\\'\"", "\a\b\x1b\f\n\r\t\v\\'\"", strict=True))
 _PARENTHESIS = re.compile(r"[()]")

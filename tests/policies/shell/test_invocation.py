@@ -1,0 +1,60 @@
+import shlex
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from remit.policies.shell.invocation import argv_of, names_every_program, programs_of
+
+
+@pytest.mark.parametrize(
+    ("args", "expected"),
+    [
+        ({"command": "git  log", "args": ["a b", 3, True]}, ["git", "log", "a b", "3", "true"]),
+        ({"command": "grep 'a b'", "args": '"c d" e\\ f'}, ["grep", "a b", "c d", "e f"]),
+        ({"command": "ls *", "shell": "no", "args": None}, ["ls", "*"]),
+        ({"command": "ls *", "shell": "YES", "args": ["a;b"]}, ["bash", "-c", "ls * 'a;b'"]),
+        ({"command": "ls", "shell": 1, "args": "| wc"}, ["bash", "-c", "ls | wc"]),
+    ],
+)
+def test_arguments_come_to_one_argv(args, expected):
+    assert argv_of(args) == expected
+
+
+@pytest.mark.parametrize("args", [{"command": "echo it's"}, {"command": "a", "args": "\\"}, {}])
+def test_unbalanced_quoting_and_an_empty_command_are_errors(args):
+    with pytest.raises(ValueError, match=r"never closed|empty"):
+        argv_of(args)
+
+
+@given(st.text("ab '\"\\\n\t#é\xa0", max_size=12))
+def test_text_is_split_as_shlex_splits_it(text):
+    def outcome(split):
+        try:
+            return split(f"x {text}")
+        except ValueError:
+            return None
+
+    assert outcome(lambda command: argv_of({"command": command})) == outcome(shlex.split)
+
+
+@pytest.mark.parametrize(
+    ("text", "programs", "complete"),
+    [
+        ("cd a && /bin/ls $X *.py | wc; ls", ["cd", "/bin/ls", "wc", "ls"], True),
+        ("sudo -u a sh -c 'echo `id`'", ["sudo", "sh", "id", "echo"], True),
+        ("find . -exec rm {} +", ["find", "rm"], True),
+        ("$X a", ["$X"], False),
+        ("timeout $X ls", ["timeout", "ls"], False),
+        ('sh -c "ls $X"', ["sh", "ls"], False),
+        ("cat a | sh", ["cat", "sh"], False),
+        ("xargs env", ["xargs", "env"], False),
+        (". a.sh", ["."], False),
+        ("a[ b ]", ["a["], False),
+        ("((ls <<E\nrm\nE\n) )", ["((ls"], False),
+        ("ls 'a", ["ls"], False),
+    ],
+)
+def test_programs_are_listed_and_a_list_that_may_lack_one_says_so(text, programs, complete):
+    args = {"command": text, "shell": True}
+    assert (programs_of(args), names_every_program(args)) == (programs, complete)
