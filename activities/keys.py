@@ -1,5 +1,7 @@
 """The keys that the worker holds in memory."""
 
+from functools import cached_property
+
 
 class MissingKey(Exception):
     """The mission waits until a command is run from a shell that has the variable."""
@@ -14,5 +16,10 @@ class MissingKey(Exception):
 class Keys(dict[str, str]):
     """Variable name to value. It changes while the worker runs, so read it at each use."""
 
+    @cached_property
+    def missed(self) -> set[str]:
+        return set()
+
     def __missing__(self, variable: str) -> str:
+        self.missed.add(variable)
         raise MissingKey(variable)

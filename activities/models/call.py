@@ -1,0 +1,213 @@
+"""The model activity: one attempt at one reply. The workflow does the retrying."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from temporalio import activity
+
+from remit.activities.journal import Journal
+from remit.activities.models import context
+from remit.activities.models.choice import Candidate, candidates, objection
+from remit.activities.models.prompt import ModelFailure, Offer, Prompt, Reply
+from remit.activities.models.providers import Providers
+from remit.activities.models.scripted import scripted_reply
+from remit.activities.pinned import PinnedMission
+from remit.activities.requests import Ending, Failure, ModelRequest, Outcome, literal, was_stopped
+from remit.activities.tools.catalogue import Catalogue, qualify
+from remit.activities.tools.tool import ToolError
+from remit.activities.values import Draft, Values, draft, draft_history
+from remit.definitions.chain import Task
+from remit.definitions.macros import Macros
+from remit.definitions.messages import Message
+from remit.definitions.templates import TemplateError, expand, parse_max_tokens, parse_think
+from remit.policies.compute import MODEL_DRAWS_ON, Spend, exhausted
+from remit.store.database import Database
+from remit.store.live import Broadcast
+from remit.store.transcripts import History
+
+MAX_CALLS_PER_REPLY = 512
+
+
+@dataclass(frozen=True)
+class ClearedModel:
+    mission: PinnedMission
+    candidate: Candidate
+    more_candidates: bool
+
+
+# Set by the interceptor alone. On a worker without it, no model can be called.
+CLEARED_MODEL: ContextVar[ClearedModel] = ContextVar("cleared_model")
+
+
+class ModelCalls:
+    def __init__(
+        self,
+        providers: Providers,
+        catalogue: Catalogue,
+        journal: Journal,
+        values: Values,
+        database: Database,
+    ) -> None:
+        self._providers, self._catalogue = providers, catalogue
+        self._journal, self._values, self._database = journal, values, database
+
+    async def clear(self, mission: PinnedMission, request: ModelRequest) -> ClearedModel | Outcome:
+        """An `Outcome` means that the model is not to be called, or has replied already."""
+        if finished := (await self._journal.recall(mission.id, request.step)).outcome:
+            return finished
+        if cap := exhausted(mission.caps, request.spend, request.renewals, MODEL_DRAWS_ON):
+            return Outcome(exhausted=cap)
+        config = mission.tasks[request.task].execute_config
+        try:
+            macros = mission.macros(request.edges)
+            wanted = candidates(config, mission.charter.backends, macros, request.fallback)
+        except (ModelFailure, TemplateError) as error:
+            return await self._fail(mission, request, {}, ModelFailure("fatal", str(error)))
+        objections = [await self._objection(mission, request.task, one) for one in wanted]
+        if permitted := [one for one, why in zip(wanted, objections, strict=True) if not why]:
+            index = min(request.candidate, len(permitted) - 1)
+            return ClearedModel(mission, permitted[index], index + 1 < len(permitted))
+        data = {**_describe(request, wanted[0]), "verdict": "deny", "error": objections[0]}
+        refusal = Outcome(ending=Ending(status="stuck", reason=literal(str(objections[0]))))
+        return await self._journal.settle(
+            mission.id, request.step, "model", data, refusal, request.spend
+        )
+
+    @activity.defn
+    async def call_model(self, request: ModelRequest) -> Outcome:
+        cleared = CLEARED_MODEL.get()
+        mission, began = cleared.mission, time.monotonic()
+        data = {**_describe(request, cleared.candidate), "verdict": "allow"}
+        try:
+            async with asyncio.timeout(request.timeout):
+                reply, new = await self._converse(cleared, request)
+        except asyncio.CancelledError:
+            if was_stopped():
+                await self._fail(mission, request, data, ModelFailure("fatal", "it was stopped"))
+            raise
+        except (ModelFailure, ToolError, TemplateError, TimeoutError) as error:
+            failure = (
+                error if isinstance(error, ModelFailure) else ModelFailure("fatal", str(error))
+            )
+            if isinstance(error, TimeoutError):
+                failure = ModelFailure("transient", "the task timed out during a model call")
+            seconds = time.monotonic() - began
+            return await self._fail(
+                mission, request, data, failure, seconds, cleared.more_candidates
+            )
+        task, message = mission.tasks[request.task], reply.message
+        tokens = reply.prompt_tokens + reply.completion_tokens
+        outcome = Outcome(
+            value=new.ref if new else request.value,
+            token=None
+            if new
+            else self._journal.token(task, context.label_for(message.content, task.labels)),
+            spent=Spend(model_calls=1, tokens=tokens, cost_usd=reply.cost_usd or 0),
+            seconds=round(time.monotonic() - began, 3),
+        )
+        data |= reply.model_dump(exclude={"message"})
+        data |= {"text": self._journal.excerpt(message.content, 4000), "calls": len(message.calls)}
+        return await self._journal.settle(
+            mission.id, request.step, "model", data, outcome, request.spend, [new] if new else []
+        )
+
+    async def _converse(
+        self, cleared: ClearedModel, request: ModelRequest
+    ) -> tuple[Reply, Draft | None]:
+        """The reply and, unless it only chose a route, the conversation that now holds it."""
+        mission = cleared.mission
+        task, (backend, model) = mission.tasks[request.task], cleared.candidate
+        offers = () if task.handler == "route" else await self._catalogue.offers(mission, task)
+        macros = mission.macros(request.edges, offers)
+        instruction = expand(task.system_instruction, macros, date_only=True)
+        value = await self._values.load(mission.id, request.value)
+        limit = mission.chain.token_limit or (
+            None if backend.script else await self._providers.window(backend, model)
+        )
+        if task.handler == "route":
+            shown = context.routing(value, instruction, task.labels)
+        else:
+            history, opening = context.opening(value, task.id, instruction)
+            shown = history.extended(opening)
+        fit = context.fitted(shown, limit, task.execute_config.shift, request.squeeze)
+        if backend.script:
+            reply = scripted_reply(mission.scripts[backend.name], request.spend.model_calls)
+        else:
+            prompt = _prompt(cleared.candidate, task, macros, shown.extended(fit), offers)
+            broadcast = Broadcast(self._database, mission.id, request.step)
+            try:
+                reply = await self._providers.complete(prompt, broadcast.add)
+            finally:
+                broadcast.close()
+        if task.handler == "route":
+            return reply, None
+        messages = (*opening.messages, _qualified(reply.message, offers))
+        update = {"instruction": opening.instruction, "messages": messages, "limit": limit}
+        return reply, draft_history(
+            request.step, request.value, history, fit.model_copy(update=update)
+        )
+
+    async def _objection(self, mission: PinnedMission, task: str, one: Candidate) -> str | None:
+        envelopes = mission.stacks[task].envelopes
+        if why := objection(one, envelopes):
+            return why
+        capped = [name for name, envelope in envelopes if envelope.compute.max_cost_usd]
+        if capped and not one.backend.script and not await self._providers.priced(*one):
+            return (
+                f'model "{one.model}" has no known price, '
+                f'so the maxCostUsd of envelope "{capped[0]}" cannot be enforced'
+            )
+        return None
+
+    async def _fail(
+        self,
+        mission: PinnedMission,
+        request: ModelRequest,
+        data: dict[str, Any],
+        error: ModelFailure,
+        seconds: float = 0,
+        more_candidates: bool = False,
+    ) -> Outcome:
+        text = draft(f"{request.step}/error", str(error))
+        shifts = mission.tasks[request.task].execute_config.shift
+        failure = Failure(
+            error=text.ref,
+            kind="fatal" if error.kind == "overflow" and not shifts else error.kind,
+            retry_after=error.retry_after,
+            more_candidates=more_candidates,
+        )
+        data = {"task": request.task, **data, "error": self._journal.excerpt(str(error), 1000)}
+        outcome = Outcome(failure=failure, seconds=round(seconds, 3))
+        return await self._journal.settle(
+            mission.id, request.step, "model", data, outcome, request.spend, [text]
+        )
+
+
+def _describe(request: ModelRequest, candidate: Candidate) -> dict[str, Any]:
+    data = {"task": request.task, "backend": candidate.backend.name, "model": candidate.model}
+    return {**data, "scripted": True} if candidate.backend.script else data
+
+
+def _prompt(
+    candidate: Candidate, task: Task, macros: Macros, shown: History, offers: Sequence[Offer]
+) -> Prompt:
+    config = task.execute_config
+    try:
+        think = parse_think(expand(config.think, macros))
+        max_tokens = parse_max_tokens(expand(config.max_tokens, macros))
+    except ValueError as error:
+        raise ModelFailure("fatal", str(error)) from None
+    routes = config.temperature is None and task.handler == "route"
+    temperature = 0 if routes else config.temperature
+    return Prompt(*candidate, shown.whole, offers, temperature, think, max_tokens)
+
+
+def _qualified(message: Message, offers: Sequence[Offer]) -> Message:
+    if len(message.calls) > MAX_CALLS_PER_REPLY:
+        raise ModelFailure("fatal", f"the reply has more than {MAX_CALLS_PER_REPLY} tool calls")
+    calls = tuple(c.model_copy(update={"name": qualify(c.name, offers)}) for c in message.calls)
+    return message.model_copy(update={"calls": calls})

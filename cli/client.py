@@ -1,0 +1,198 @@
+"""The one client under every interface: it fires, finds, follows and stops missions."""
+
+from __future__ import annotations
+
+import asyncio
+import getpass
+import os
+import socket
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Any
+
+from remit.definitions.answers import Ask
+from remit.definitions.servers import Backend, McpServer
+from remit.policies.problems import Invalid
+from remit.store.database import Database, StoreDown
+from remit.store.ledger import Entry, Ledger
+from remit.store.live import Delta, listening
+from remit.store.missions import Mission, Missions
+from remit.store.registry import Registry
+from remit.store.transcripts import Transcripts
+from remit.worker.stack.embedded import Stack
+from remit.workflows.names import STOP_SIGNAL
+
+if TYPE_CHECKING:
+    from temporalio.client import Client, WorkflowExecutionDescription
+
+_CHECK_S = 2
+_FIRING = timedelta(minutes=1)
+
+
+class Detail(Mission):
+    reports: list[dict[str, Any]]
+    plan: dict[str, Any] | None
+    asks: list[Ask]
+    """Those that are open."""
+    answers: list[dict[str, Any]]
+    waiting_for: str | None
+    """The variable whose key the worker lacks."""
+
+
+class Remit:
+    def __init__(self, stack: Stack, database: Database) -> None:
+        self.stack, self.database = stack, database
+        self.missions, self.ledger = Missions(database), Ledger(database)
+        self.transcripts = Transcripts(database)
+        self.backends, self.mcp_servers = Registry(database, Backend), Registry(database, McpServer)
+        self._temporal: tuple[str, Client] | None = None
+
+    async def temporal(self) -> Client:
+        """Connects on first use: the import alone takes longer than most commands."""
+        from temporalio.client import Client
+
+        from remit.worker.codec import data_converter
+
+        home = self.stack.home
+        address = home.temporal_address
+        if not self._temporal or self._temporal[0] != address:
+            converter = data_converter(home.codec_key)
+            self._temporal = address, await Client.connect(address, data_converter=converter)
+        return self._temporal[1]
+
+    async def signal(self, mission: str, name: str, payload: Any) -> bool:
+        """False if its workflow no longer runs."""
+        with _UnlessGone():
+            await (await self.temporal()).get_workflow_handle(mission).signal(name, payload)
+            return True
+        return False
+
+    async def describe(self, mission: str) -> WorkflowExecutionDescription | None:
+        with _UnlessGone():
+            return await (await self.temporal()).get_workflow_handle(mission).describe()
+        return None
+
+    async def find(self, prefix: str) -> Mission:
+        found = await self.missions.starting_with(prefix.strip().lower())
+        return found[only(prefix, [m.id for m in found], "mission", "remit mission list")]
+
+    async def detail(self, prefix: str) -> Detail:
+        mission = await self.find(prefix)
+        notes = await self.ledger.notes(mission.id, "report", "plan", "ask", "resolved")
+        last = await self.ledger.last(mission.id)
+        plans = [_dated(note) for note in notes if note.kind == "plan"]
+        asks: dict[str, Ask] = {}
+        for note in notes:
+            if note.kind == "ask":
+                asks[note.data["id"]] = Ask.model_validate(note.data)
+            elif note.kind == "resolved":
+                asks.pop(note.data["ask"], None)
+        return Detail(
+            **dict(mission),
+            reports=[_dated(note) for note in notes if note.kind == "report"],
+            plan={**plans[-1], "revision": len(plans)} if plans else None,
+            asks=list(asks.values()) if mission.status == "open" else [],
+            answers=[note.data for note in notes if note.kind == "resolved"],
+            waiting_for=last.data["variable"] if last.kind == "waiting" else None,
+        )
+
+    async def stop(self, mission: Mission, reason: str) -> None:
+        """Asks it to stop. It has once `follow` ends."""
+        if not await self.signal(mission.id, STOP_SIGNAL, reason):
+            await self.missions.end(mission.id, "abandoned", reason)
+
+    async def reconcile(self, mission: Mission) -> None:
+        """Ends a mission whose workflow cannot, having been terminated or never started."""
+        from temporalio.client import WorkflowExecutionStatus as Status
+
+        if mission.status != "open":
+            return
+        described = await self.describe(mission.id)
+        if described is None and datetime.now(UTC) - mission.fired_at > _FIRING:
+            await self.missions.end(mission.id, "abandoned", "Temporal has no such workflow")
+        elif described and described.status not in (Status.RUNNING, Status.CONTINUED_AS_NEW):
+            status = described.status.name.lower() if described.status else "closed"
+            await self.missions.end(
+                mission.id, "abandoned", f"its workflow was {status} in Temporal"
+            )
+
+    async def follow(self, mission: Mission, after: int = 0) -> AsyncGenerator[Entry | Delta]:
+        """Each entry once and in order until the mission ends, across any crash of the stack."""
+        deltas: asyncio.Queue[Delta] = asyncio.Queue()
+        ended = mission.status != "open"
+        while True:
+            with suppress(StoreDown):
+                async with listening(self.database, mission.id, deltas.put_nowait):
+                    pause, checked = 0.0, time.monotonic()
+                    while True:
+                        entries = await self.ledger.after(mission.id, after)
+                        for entry in entries:
+                            after = entry.seq
+                            ended |= entry.kind == "ended"
+                            yield entry
+                        if ended and not entries:
+                            return
+                        pause = 0.01 if entries else min(pause + 0.01, 0.2)
+                        with suppress(TimeoutError):
+                            yield await asyncio.wait_for(deltas.get(), pause)
+                        while not deltas.empty():
+                            yield deltas.get_nowait()
+                        if time.monotonic() - checked > _CHECK_S:
+                            ended |= await self._look_after(mission)
+                            checked = time.monotonic()
+            await asyncio.sleep(0.2)
+            await asyncio.to_thread(self.stack.revive)
+
+    async def _look_after(self, mission: Mission) -> bool:
+        """Whether it has ended."""
+        from temporalio.service import RPCError
+
+        await asyncio.to_thread(self.stack.revive)
+        with suppress(RPCError, RuntimeError, TimeoutError):
+            await asyncio.wait_for(self.reconcile(mission), _CHECK_S)
+        return (await self.find(mission.id)).status != "open"
+
+
+@asynccontextmanager
+async def connect(stack: Stack) -> AsyncIterator[Remit]:
+    stack.up()
+    database = await Database.open(stack.home.database_url, size=4)
+    try:
+        yield Remit(stack, database)
+    finally:
+        await database.close()
+
+
+class _UnlessGone:
+    """Swallows Temporal's word that there is no such workflow."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> bool:
+        from temporalio.service import RPCError, RPCStatusCode
+
+        return isinstance(error, RPCError) and error.status == RPCStatusCode.NOT_FOUND
+
+
+def only(prefix: str, ids: Sequence[str], what: str, listing: str) -> int:
+    """The index of the one id that `prefix` stands for."""
+    if not prefix.strip() or not ids:
+        raise Invalid(f'no {what} has an id that starts with "{prefix[:80]}". See `{listing}`.')
+    if len(set(ids)) > 1:
+        raise Invalid(f'"{prefix}" could be {" or ".join(sorted(set(ids)))}. Type more of it.')
+    return len(ids) - 1
+
+
+def whoami() -> str:
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        user = f"uid {os.getuid()}"
+    return f"{user}@{socket.gethostname()}"
+
+
+def _dated(entry: Entry) -> dict[str, Any]:
+    return {**entry.data, "at": entry.at and entry.at.isoformat()}

@@ -1,0 +1,113 @@
+"""`approvals …`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from remit.cli.options import Json, group, with_remit
+from remit.cli.text import one_line, say, say_json, say_table, shortened, tell
+from remit.policies.problems import Invalid
+
+if TYPE_CHECKING:
+    from remit.cli.asks import Receipt
+    from remit.cli.client import Remit
+
+app = group("List, read and answer asks.")
+
+AskId = Annotated[str, typer.Argument(metavar="ID", help="An ask's id, or how it starts.")]
+
+
+@app.command("list")
+def list_asks(as_json: Json = False) -> None:
+    """List the open asks, oldest first."""
+    from remit.cli import asks
+    from remit.cli.views import expiry
+
+    found = with_remit(asks.pending)
+    if as_json:
+        say_json(found)
+    else:
+        rows = [(ask.id, ask.kind, expiry(ask), shortened(ask.summary, 80)) for ask in found]
+        say_table(("ID", "KIND", "EXPIRES", "SUMMARY"), rows, "No open asks.")
+
+
+@app.command()
+def show(ask_id: AskId, as_json: Json = False) -> None:
+    """Show all of an ask, and what became of it."""
+    from remit.cli import asks
+    from remit.cli.views import ask_lines, how_to_answer, when
+
+    ask, resolution = with_remit(lambda remit: asks.find(remit, ask_id))
+    if as_json:
+        say_json({**ask.model_dump(mode="json"), "resolution": resolution})
+    elif resolution:
+        said = f": {resolution.text}" if resolution.text else ""
+        say(*ask_lines(ask), one_line(f"{resolution} at {when(resolution.at)}{said}"))
+    else:
+        say(*ask_lines(ask), how_to_answer(ask))
+
+
+@app.command()
+def respond(
+    ask_id: AskId,
+    approve: Annotated[bool, typer.Option("--approve", help="Let the call run, once.")] = False,
+    deny: Annotated[bool, typer.Option("--deny", help="Refuse it. The mission goes on.")] = False,
+    answer: Annotated[str | None, typer.Option(metavar="TEXT", help="For a question.")] = None,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="The model reads a denial's.")] = "",
+    remember: Annotated[
+        bool, typer.Option("--remember", help="Approve calls like it for the rest of the mission.")
+    ] = False,
+    arguments: Annotated[
+        str | None,
+        typer.Option("--args", metavar="JSON", help="Approve it with these arguments instead."),
+    ] = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Who answers. Default: user@host.")
+    ] = None,
+    as_agent: Annotated[
+        bool, typer.Option("--as-agent", help="An agent answers, within the envelope's attention.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Answer an ask. Exits 1, naming the winner, if it was resolved already."""
+    if approve + deny + (answer is not None) != 1:
+        raise Invalid("say one thing: --approve, --deny or --answer TEXT.")
+    if remember + (arguments is not None) > approve:
+        raise Invalid("--remember and --args each go with --approve, and not together.")
+    from remit.cli import asks
+    from remit.cli.client import whoami
+    from remit.definitions.answers import Answer
+    from remit.policies.documents import Document, parse_json
+
+    said = {
+        "ask": "",
+        "verdict": "approve" if approve else "deny" if deny else None,
+        "answer": answer,
+        "reason": reason,
+        "remember": remember,
+        "arguments": None if arguments is None else parse_json(arguments, "--args").data or {},
+        "by": by or whoami(),
+        "actor": "agent" if as_agent else "person",
+    }
+    given = Document("", "", said).parse(Answer)
+
+    async def work(remit: "Remit") -> tuple[str, "Receipt"]:
+        ask = (await asks.find(remit, ask_id)).ask
+        return ask.id, await asks.respond(remit, ask, given)
+
+    ask, (resolution, refusal, won) = with_remit(work)
+    if as_json:
+        say_json({"ask": ask, "won": won, "resolution": resolution, "refusal": refusal})
+    if won:
+        scope = resolution and resolution.scope
+        more = f", and for the rest of the mission: {scope['text']}" if scope else ""
+        (tell if as_json else say)(one_line(f"ask {ask} {resolution}{more}"))
+    elif resolution or refusal:
+        why = f"it was already {resolution}" if resolution else refusal
+        tell(one_line(f"Your answer to ask {ask} does not count: {why}."))
+        raise typer.Exit(1)
+    else:
+        tell(
+            "Your answer is stored, and counts if it is the first. No worker has confirmed it yet."
+        )
+        raise typer.Exit(5)

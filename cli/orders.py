@@ -1,0 +1,165 @@
+"""Reads and vets all that a mission is to be fired with, before anything is started."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from remit.cli.options import read_file_or_stdin
+from remit.definitions.config import Config, read_config
+from remit.definitions.generated import write_generated
+from remit.definitions.inputs import MAX_INPUT_BYTES, InputType, parse_input
+from remit.definitions.lookup import Agent, Library, NamedEnvelope
+from remit.definitions.servers import Backend
+from remit.definitions.vet_chain import check_variables
+from remit.policies.containment import under
+from remit.policies.problems import Invalid, suggest
+from remit.worker.stack.home import Home
+
+DEFAULT_AGENT = "default"
+
+
+@dataclass(frozen=True)
+class Options:
+    """As given on the command line."""
+
+    target: str | None
+    intent: str | None
+    policy: str | None = None
+    auto: bool = False
+    input: str | None = None
+    input_type: InputType | None = None
+    variables: Sequence[str] = ()
+    workspace: Path | None = None
+    backend: str | None = None
+    model: str | None = None
+
+
+@dataclass(frozen=True)
+class Order:
+    agent: Agent
+    envelope: NamedEnvelope | None
+    intent: str
+    input: Any
+    """Text, JSON data or a conversation."""
+    variables: Mapping[str, str]
+    workspace: str
+    config: Config
+    backend: str | None
+    model: str | None
+
+
+def read_order(home: Home, options: Options) -> Order:
+    _check_text(options)
+    config = read_config(home.path)
+    workspace = _workspace(home, options.workspace)
+    library = Library(home.path, workspace)
+    target, intent = options.target, options.intent
+    if intent is None and target and not _names_an_agent(library, target):
+        target, intent = None, target
+    agent = library.agent(target or DEFAULT_AGENT)
+    envelope = _envelope(library, config, options)
+    value = _input(options, intent or "")
+    if agent.is_agent and not (value.strip() if isinstance(value, str) else value):
+        raise Invalid(f'agent "{agent.name}" needs an intent. Say what it should do, in quotes.')
+    variables = dict(map(_variable, options.variables))
+    hosts = host_variables("model", "backend", "")
+    check_variables(agent.document, agent.chain, {**hosts, **variables})
+    write_generated(agent, library)
+    shown = intent or (f"(input from {options.input})" if options.input else "")
+    return Order(
+        agent,
+        envelope,
+        shown,
+        value,
+        variables,
+        str(workspace),
+        config,
+        options.backend,
+        options.model,
+    )
+
+
+def host_variables(model: str, provider: str, alt_model: str) -> dict[str, str]:
+    return {
+        "model": model,
+        "provider": provider,
+        "default_model": model,
+        "default_provider": provider,
+        "alt_model": alt_model or model,
+        "alt_provider": provider,
+        "think": "",
+        "max_tokens": "",
+    }
+
+
+def choose_backend(known: Sequence[Backend], wanted: str, sole: bool) -> Backend:
+    """`sole`: with none named, there must be just one to choose from."""
+    names = {backend.name: backend for backend in known}
+    if not known:
+        raise Invalid(
+            "no model is set up. Export ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY, "
+            "or run `remit backend add`."
+        )
+    if wanted and wanted not in names:
+        raise Invalid(f'there is no backend "{wanted}".{suggest(wanted, names)}')
+    if not wanted and sole and len(known) > 1:
+        raise Invalid(
+            f"there are several backends ({', '.join(names)}). "
+            "Pass --backend NAME, or run `remit config set default-backend NAME`."
+        )
+    return names[wanted] if wanted else known[0]
+
+
+def _check_text(options: Options) -> None:
+    """The shell hands over bytes, which need not be text."""
+    try:
+        "".join([options.target or "", options.intent or "", *options.variables]).encode()
+        os.environ.get("PATH", "").encode()
+        os.path.realpath(options.workspace or ".").encode()
+    except UnicodeEncodeError as error:
+        near = ascii(error.object[max(error.start - 20, 0) : error.end + 20])
+        raise Invalid(f"{near} is not UTF-8. Pass UTF-8 text and paths.") from None
+
+
+def _workspace(home: Home, given: Path | None) -> Path:
+    workspace = (given or Path()).resolve()
+    if not workspace.is_dir():
+        raise Invalid(f"{given}: no such directory. Pass an existing one as --workspace.")
+    if workspace == home.path or under(str(workspace), str(home.state)):
+        raise Invalid(f"{workspace} holds remit's own state. Fire from another directory.")
+    return workspace
+
+
+def _names_an_agent(library: Library, word: str) -> bool:
+    """A sentence that ends in a file's name is an intent, unless there is such a file."""
+    if word.lower().endswith((".json", ".md")) and (len(word.split()) == 1 or os.path.exists(word)):
+        return True
+    return library.has_agent(word)
+
+
+def _envelope(library: Library, config: Config, options: Options) -> NamedEnvelope | None:
+    if options.auto:
+        if options.policy is not None:
+            raise Invalid("--auto runs with no envelope. Leave out either it or --policy.")
+        return None
+    return library.envelope(config.envelope(options.policy))
+
+
+def _input(options: Options, intent: str) -> Any:
+    if options.input is None:
+        return parse_input(intent, "the intent", options.input_type or "text")
+    text, source = read_file_or_stdin(options.input, MAX_INPUT_BYTES)
+    is_json = source.lower().endswith(".json") and not intent
+    kind = options.input_type or ("json" if is_json else "text")
+    if intent and kind != "text":
+        raise Invalid(f"an intent cannot be joined to a {kind} input. Pass one of them.")
+    return f"{intent}\n\n{text}" if intent else parse_input(text, source, kind)
+
+
+def _variable(pair: str) -> tuple[str, str]:
+    name, equals, value = pair.partition("=")
+    if not (name.strip() and equals):
+        raise Invalid(f'--var "{pair[:80]}" is not NAME=VALUE. Write it like --var topic=tests.')
+    return name.strip().replace("-", "_"), value

@@ -1,0 +1,92 @@
+"""What `run`, `mission fire`, `wait` and `stop` do once their arguments are read."""
+
+import signal
+import sys
+
+from remit.cli.client import Detail, Remit, whoami
+from remit.cli.orders import Order
+from remit.cli.text import one_line, say, say_json, say_result, tell
+from remit.cli.views import envelope_of, model_of
+from remit.cli.watching import Feed, Prompter, watch
+from remit.store.missions import Mission
+
+EXIT_CODES = {"landed": 0, "derailed": 1, "stuck": 3, "abandoned": 4, "open": 5}
+_STOP_S = 60
+_FIRED = 1
+"""The `seq` of the entry that firing has told of already."""
+
+
+async def launch(remit: Remit, order: Order) -> Mission:
+    from remit.cli.firing import fire
+
+    mission, missing_key = await fire(remit, order)
+    tell(one_line(f"mission {mission.id}: {mission.agent} under envelope {envelope_of(mission)}"))
+    if mission.backend:
+        tell(one_line(f"model: {model_of(mission)}"))
+    for warning in order.agent.warnings:
+        tell(one_line(warning))
+    if missing_key:
+        tell(f"{missing_key} is not set. The mission waits until you export it and run `remit up`.")
+    return mission
+
+
+async def run(remit: Remit, order: Order, timeout: float | None, as_json: bool) -> int:
+    """The mission lives no longer than this command, unless it waits on an ask."""
+    # A signal that comes while it is being fired stops it as soon as it can be stopped.
+    early: list[str] = []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, _frame: early.append(signal.Signals(number).name))
+    mission = await launch(remit, order)
+    cause = early[0] if early else await attend(remit, mission, timeout, _FIRED)
+    if cause and not (cause == "timeout" and (await remit.detail(mission.id)).asks):
+        await stop(
+            remit, mission, "the run timed out" if cause == "timeout" else f"stopped by {cause}"
+        )
+        ended = await remit.find(mission.id)
+        if ended.status != "open":
+            tell(one_line(f"{ended.status}: {ended.reason}"))
+    return conclude(await remit.detail(mission.id), as_json)
+
+
+async def fire(remit: Remit, order: Order, wait: bool, timeout: float | None, as_json: bool) -> int:
+    mission = await launch(remit, order)
+    if wait:
+        await attend(remit, mission, timeout, _FIRED)
+        return conclude(await remit.detail(mission.id), as_json)
+    if as_json:
+        say_json(await remit.detail(mission.id))
+    else:
+        say(mission.id)
+    return 0
+
+
+async def attend(remit: Remit, mission: Mission, timeout: float | None, after: int) -> str | None:
+    """Shows progress on stderr and, at a terminal, takes answers."""
+    feed = Feed(sys.stderr)
+    if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+        return await watch(remit, mission, feed, timeout, after)
+    prompter = Prompter(remit, feed)
+    try:
+        return await watch(remit, mission, prompter, timeout, after)
+    finally:
+        prompter.close()
+
+
+async def wait(remit: Remit, mission: Mission, timeout: float | None) -> Detail:
+    await watch(remit, mission, None, timeout, (await remit.ledger.last(mission.id)).seq - 1)
+    return await remit.detail(mission.id)
+
+
+async def stop(remit: Remit, mission: Mission, reason: str) -> Detail:
+    await remit.stop(mission, f"{reason} ({whoami()})")
+    return await wait(remit, mission, _STOP_S)
+
+
+def conclude(detail: Detail, as_json: bool) -> int:
+    if detail.status == "open":
+        tell(f"mission {detail.id} goes on. Follow it with `remit mission watch {detail.id}`.")
+    if as_json:
+        say_json(detail)
+    elif detail.output not in (None, ""):
+        say_result(detail.output)
+    return EXIT_CODES[detail.status]

@@ -1,0 +1,164 @@
+"""Follows a mission at a terminal, until it ends or the watcher gives up."""
+
+import asyncio
+import os
+import signal
+import sys
+import termios
+from collections.abc import Callable
+from contextlib import aclosing
+from typing import TextIO
+
+from remit.cli import asks
+from remit.cli.client import Remit, whoami
+from remit.cli.text import one_line, say_json, tell, visible
+from remit.cli.views import ask_lines, entry_lines
+from remit.definitions.answers import Answer, Ask
+from remit.policies.problems import Invalid
+from remit.store.ledger import Entry
+from remit.store.live import Delta
+from remit.store.missions import Mission
+
+Show = Callable[[Entry | Delta], None]
+
+
+class Feed:
+    """Prints entries, and a reply's text as it arrives."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self._call, self._offset = "", 0
+        self._finished: set[str] = set()
+
+    def __call__(self, event: Entry | Delta) -> None:
+        if isinstance(event, Delta):
+            self._continue(event)
+            return
+        streamed = event.key == self._call and self._offset >= len(event.data.get("text", ""))
+        if self._call:
+            self._write("\n")
+            self._call = ""
+        if event.kind == "model":
+            self._finished = {event.key}
+        if not streamed or "error" in event.data:
+            self._write("".join(f"{line}\n" for line in entry_lines(event)))
+
+    def _continue(self, delta: Delta) -> None:
+        if delta.offset == 0 and delta.call not in self._finished:
+            self._write("\n  | " if self._call else "  | ")
+            self._call, self._offset = delta.call, 0
+        # One that is joined in the middle is printed whole when it is done.
+        if (delta.call, delta.offset) == (self._call, self._offset):
+            self._offset += len(delta.text)
+            self._write(visible(delta.text).replace("\n", "\n  | "))
+
+    def _write(self, text: str) -> None:
+        print(text, end="", file=self._stream, flush=True)
+
+
+def json_feed(event: Entry | Delta) -> None:
+    if isinstance(event, Delta):
+        say_json({"kind": "delta", "data": event}, indent=None)
+    else:
+        shown = {key: value for key, value in event.data.items() if key != "outcome"}
+        say_json(event.model_copy(update={"data": shown}), indent=None)
+
+
+class Prompter:
+    """Lets the person at the terminal answer. An answer from elsewhere takes the prompt away."""
+
+    def __init__(self, remit: Remit, feed: Show) -> None:
+        self._remit, self._feed = remit, feed
+        self._open: list[Ask] = []
+        self._prompt: tuple[str, asyncio.Task[None]] | None = None
+
+    def __call__(self, event: Entry | Delta) -> None:
+        if isinstance(event, Entry) and event.kind == "ask":
+            self._open.append(Ask.model_validate(event.data))
+        else:
+            if isinstance(event, Entry) and event.kind == "resolved":
+                self._open = [ask for ask in self._open if ask.id != event.data["ask"]]
+            if self._prompt and all(ask.id != self._prompt[0] for ask in self._open):
+                self.close()
+            self._feed(event)
+        if self._open and not self._prompt:
+            self._prompt = self._open[0].id, asyncio.create_task(self._ask(self._open[0]))
+
+    def close(self) -> None:
+        if self._prompt and self._prompt[1].cancel():
+            tell("")
+        self._prompt = None
+
+    async def _ask(self, listed: Ask) -> None:
+        ask = (await asks.find(self._remit, listed.id)).ask
+        tell(*ask_lines(ask))
+        while True:
+            try:
+                await asks.respond(self._remit, ask, await _read_answer(ask))
+            except Invalid as error:
+                tell(one_line(error))
+            except EOFError:
+                tell("", f"Left open. Answer it with `remit approvals respond {ask.id}`.")
+                return
+            else:
+                return
+
+
+async def watch(
+    remit: Remit, mission: Mission, show: Show | None, timeout: float | None, after: int = 0
+) -> str | None:
+    """None if the mission ended. Otherwise what interrupted: a signal's name, or "timeout"."""
+
+    async def follow() -> None:
+        async with aclosing(remit.follow(mission, after)) as events:
+            async for event in events:
+                if show:
+                    show(event)
+
+    loop, following = asyncio.get_running_loop(), asyncio.create_task(follow())
+    heard: list[str] = []
+
+    def interrupt(name: str) -> None:
+        heard.append(name)
+        following.cancel()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        loop.add_signal_handler(number, interrupt, number.name)
+    timer = None if timeout is None else loop.call_later(timeout, interrupt, "timeout")
+    await asyncio.wait([following])
+    if timer:
+        timer.cancel()
+    if following.cancelled():
+        return heard[0]
+    following.result()
+    return None
+
+
+async def _read_answer(ask: Ask) -> Answer:
+    # What was typed before the ask was shown is no answer to it.
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    if ask.kind == "question":
+        while not (text := await _read_line("Your answer: ")):
+            pass
+        return Answer(ask=ask.id, answer=text, by=whoami())
+    choices = "[y]es, [n]o" + ", [r]emember" * bool(ask.scope)
+    while True:
+        said = (await _read_line(f"Approve? {choices}: ")).lower()
+        if said in ("y", "yes") or (ask.scope and said in ("r", "remember")):
+            return Answer(ask=ask.id, verdict="approve", remember=said[0] == "r", by=whoami())
+        if said in ("n", "no"):
+            reason = await _read_line("Why not? The agent is told (optional): ")
+            return Answer(ask=ask.id, verdict="deny", reason=reason, by=whoami())
+
+
+async def _read_line(prompt: str) -> str:
+    print(prompt, end="", file=sys.stderr, flush=True)
+    loop, typed = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(sys.stdin, typed.set)
+    try:
+        await typed.wait()
+    finally:
+        loop.remove_reader(sys.stdin)
+    if not (line := os.read(sys.stdin.fileno(), 1 << 16)):
+        raise EOFError
+    return line.decode(errors="replace").strip()

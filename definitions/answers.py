@@ -1,0 +1,123 @@
+"""Asks, the answers that anyone may send, and what becomes of them."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import ConfigDict, Field, StrictBool, model_validator
+
+from remit.policies.frozen import Frozen
+
+MAX_ANSWER_BYTES = 64 << 10
+"""An answer travels in Temporal's history."""
+
+AskKind = Literal["permission", "question", "outcome_unknown", "budget"]
+Actor = Literal["person", "agent"]
+Short = Annotated[str, Field(max_length=256)]
+
+
+class Ask(Frozen):
+    id: str
+    mission: str
+    kind: AskKind
+    summary: str
+    text: str = ""
+    """The whole command, diff or question, unless `partial`."""
+    partial: bool = False
+    """The text was cut or redacted. The store has all of it."""
+    call: str = ""
+    tool: str = ""
+    digest: str = ""
+    envelope: str = ""
+    rule: str = ""
+    reason: str = ""
+    scope: dict[str, Any] | None = None
+    """What an approval for the rest of the mission would cover, where one can be given."""
+    timeout_s: int = 0
+    opened_at: datetime | None = None
+    expires_at: datetime | None = None
+
+
+class Answer(Frozen):
+    """The payload of the public `answer` signal."""
+
+    # A misspelt `arguments` must not approve the call as it was.
+    model_config = ConfigDict(extra="forbid")
+
+    ask: Short
+    verdict: Literal["approve", "deny"] | None = None
+    answer: str | None = None
+    id: Short = ""
+    by: Short = ""
+    actor: Actor = "person"
+    reason: str = ""
+    signature: str = ""
+    remember: StrictBool = False
+    """Approve calls within the ask's scope for the rest of the mission."""
+    arguments: dict[str, Any] | None = None
+    """Approve the call with these arguments in place of the model's."""
+
+    @model_validator(mode="after")
+    def _says_one_thing(self) -> Self:
+        if (self.verdict is None) == (self.answer is None):
+            raise ValueError('give either "verdict" or "answer"')
+        extras = self.remember + (self.arguments is not None)
+        if extras > (self.verdict == "approve"):
+            raise ValueError('only an approval takes "remember" or "arguments", and not both')
+        return self
+
+    def misfit(self, ask: Ask) -> str | None:
+        """Why this cannot settle `ask`."""
+        if ask.kind == "question":
+            return "a question takes an answer or a denial" if self.verdict == "approve" else None
+        if self.answer is not None:
+            return "this ask takes an approval or a denial, not an answer in words"
+        if self.arguments is not None and ask.kind != "permission":
+            return "only a permission ask can be approved with other arguments"
+        if self.remember and ask.scope is None:
+            return "this call can only be approved once, since no scope describes it safely"
+        if self.actor == "agent" and (self.remember or ask.kind != "permission"):
+            return "only a person can give this answer"
+        return None
+
+
+class Resolution(Frozen):
+    """An approved one is a grant: good once, for the call with this digest."""
+
+    ask: str
+    outcome: Literal["approved", "denied", "answered", "expired", "withdrawn"]
+    at: datetime
+    kind: AskKind = "permission"
+    call: str = ""
+    digest: str = ""
+    envelope: str = ""
+    rule: str = ""
+    answer_id: str = ""
+    by: str = ""
+    actor: Actor | None = None
+    text: str = ""
+    """The answer to a question, or the reason given."""
+    arguments: dict[str, Any] | None = None
+    scope: dict[str, Any] | None = None
+
+    def __str__(self) -> str:
+        who = f" by {self.by} ({self.actor})" if self.actor else ""
+        return f"{self.outcome}{who}"
+
+
+class Board(Frozen):
+    """A mission's memo, from which asks are listed and answered with Temporal alone."""
+
+    asks: tuple[Ask, ...] = ()
+    resolved: tuple[Resolution, ...] = ()
+    """The latest few, without their texts."""
+    ignored: dict[str, str] = Field(default_factory=dict)
+    """The latest few answers that did not count: the answer's id, and why."""
+
+
+def ask_id(mission: str, digest: str) -> str:
+    """It starts with what sets it apart, and ends with the workflow to signal."""
+    return f"{digest[:10]}-{mission}"
+
+
+def mission_of(ask: str) -> str:
+    return ask.partition("-")[2]

@@ -1,0 +1,138 @@
+"""Each mission's row, and the files that were pinned for it."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, Literal
+
+from remit.definitions.charter import Charter, Pinned
+from remit.policies.compute import Spend
+from remit.policies.documents import Document, parse_json
+from remit.policies.frozen import Frozen
+from remit.store.database import Database, prefix_range
+from remit.store.ledger import Entry, Item, append_arguments
+
+Ended = Literal["landed", "derailed", "stuck", "abandoned"]
+Status = Literal["open"] | Ended
+
+
+class Card(Frozen):
+    """What a mission was given, as lists show it."""
+
+    agent: str
+    intent: str = ""
+    workspace: str
+    fired_by: str
+    chain: Pinned
+    envelope: Pinned | None
+    agent_envelope: Pinned | None = None
+    auto: bool = False
+    backend: str = ""
+    model: str = ""
+    scripted: bool = False
+
+
+class Mission(Card):
+    id: str
+    fired_at: datetime
+    status: Status
+    ended_at: datetime | None
+    spend: Spend
+    reason: str = ""
+    output: Any = None
+
+
+class UnreadablePin(Exception):
+    pass
+
+
+def sha256(body: bytes) -> str:
+    return hashlib.sha256(body).hexdigest()
+
+
+class Missions:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def add(
+        self, mission: str, card: Card, charter: Charter, pins: Sequence[bytes], first: Item
+    ) -> None:
+        body = charter.model_dump_json().encode()
+        # In order, so that two firings cannot deadlock on each other's pins.
+        bodies = dict(sorted((sha256(pin), pin) for pin in (*pins, body)))
+        # The intent may hold a secret, and the ledger holds none.
+        told = card.model_dump(mode="json", exclude={"intent"})
+        fired = Entry(key="fired", kind="fired", data=told)
+        async with self._database.connection() as connection, connection.transaction():
+            await connection.execute(
+                "INSERT INTO pins SELECT * FROM unnest($1::text[], $2::bytea[])"
+                " ON CONFLICT DO NOTHING",
+                list(bodies),
+                list(bodies.values()),
+            )
+            await connection.execute(
+                "INSERT INTO missions (id, fired_at, charter, card) VALUES ($1, $2, $3, $4)",
+                *(mission, charter.fired_at, sha256(body), card.model_dump_json()),
+            )
+            await connection.execute(*append_arguments(mission, [fired], [first]))
+
+    async def end(
+        self,
+        mission: str,
+        status: Ended,
+        reason: str,
+        output: Any = None,
+        entries: Sequence[Entry] = (),
+        spend: Spend | None = None,
+    ) -> None:
+        """A mission ends once. A second ending changes nothing."""
+        ended = Entry(key="ended", kind="ended", data={"status": status, "reason": reason})
+        async with self._database.connection() as connection, connection.transaction():
+            if await connection.fetch(
+                "UPDATE missions SET status = $2, ending = $3, ended_at = now()"
+                " WHERE id = $1 AND status = 'open' RETURNING id",
+                *(mission, status, json.dumps({"reason": reason, "output": output})),
+            ):
+                spent = spend.model_dump_json() if spend else None
+                await connection.execute(*append_arguments(mission, [*entries, ended], spend=spent))
+
+    async def starting_with(self, prefix: str) -> list[Mission]:
+        return await self._read("ending", "id >= $1 AND id < $2 LIMIT 5", *prefix_range(prefix))
+
+    async def latest(self, limit: int, status: Status | None = None) -> list[Mission]:
+        """Without their outputs, which can be large."""
+        reason = "(SELECT data FROM ledger WHERE mission = id AND key = 'ended')"
+        where, args = ("status = $2", [status]) if status else ("true", [])
+        return await self._read(reason, f"{where} ORDER BY fired_at DESC LIMIT $1", limit, *args)
+
+    async def charter(self, mission: str, status: Status | None = None) -> Charter:
+        query = "SELECT charter FROM missions WHERE id = $1 AND status = coalesce($2, status)"
+        if not (rows := await self._database.fetch(query, mission, status)):
+            raise UnreadablePin(f"mission {mission} is not open in this worker's store")
+        return Charter.model_validate_json(await self._pinned(rows[0][0]))
+
+    async def document(self, digest: str) -> Document:
+        text = (await self._pinned(digest)).decode("utf-8-sig")
+        return parse_json(text, f"pinned file {digest[:12]}")
+
+    async def _pinned(self, digest: str) -> bytes:
+        rows = await self._database.fetch("SELECT body FROM pins WHERE sha256 = $1", digest)
+        if not rows or sha256(rows[0][0]) != digest:
+            raise UnreadablePin(f"the pinned file {digest[:12]} is missing or was altered")
+        return bytes(rows[0][0])
+
+    async def _read(self, ending: str, where: str, *args: Any) -> list[Mission]:
+        rows = await self._database.fetch(
+            f"SELECT id, fired_at, status, ended_at, spend, card, {ending} AS ending"
+            f" FROM missions WHERE {where}",
+            *args,
+        )
+        return [
+            Mission.model_validate(
+                {**row, "spend": json.loads(row["spend"])}
+                | json.loads(row["card"])
+                | json.loads(row["ending"] or "{}")
+            )
+            for row in rows
+        ]

@@ -1,0 +1,33 @@
+"""The registered model backends and MCP servers."""
+
+from typing import Generic, TypeVar
+
+from remit.definitions.servers import Backend, McpServer
+from remit.store.database import Database
+
+R = TypeVar("R", Backend, McpServer)
+
+
+class Registry(Generic[R]):
+    def __init__(self, database: Database, model: type[R]) -> None:
+        self._database = database
+        self._model: type[R] = model
+        self._kind = "backend" if model is Backend else "mcp"
+
+    async def add(self, entry: R) -> bool:
+        """False if the name is taken."""
+        return bool(
+            await self._database.fetch(
+                "INSERT INTO registry VALUES ($1, $2, $3) ON CONFLICT DO NOTHING RETURNING name",
+                *(self._kind, entry.name, entry.model_dump_json()),
+            )
+        )
+
+    async def remove(self, name: str) -> None:
+        query = "DELETE FROM registry WHERE kind = $1 AND name = $2"
+        await self._database.fetch(query, self._kind, name)
+
+    async def all(self) -> list[R]:
+        query = "SELECT spec FROM registry WHERE kind = $1 ORDER BY name"
+        rows = await self._database.fetch(query, self._kind)
+        return [self._model.model_validate_json(row[0]) for row in rows]

@@ -1,0 +1,128 @@
+"""Stands before every activity. What it cannot classify does not run."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from enum import Enum, auto
+from typing import Any
+
+import structlog
+from temporalio import activity
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
+
+from remit.activities.journal import Journal
+from remit.activities.keys import MissingKey
+from remit.activities.models.call import CLEARED_MODEL, ModelCalls
+from remit.activities.pinned import PinnedMissions
+from remit.activities.requests import Outcome, mission_id
+from remit.activities.tools.call import CLEARED_CALL, ToolCalls
+from remit.store.database import StoreDown
+from remit.store.ledger import Entry
+
+HEARTBEAT_S = 0.5
+"""A stop reaches a running activity with the answer to its next heartbeat."""
+
+log = structlog.get_logger()
+
+
+class Class(Enum):
+    TOOL = auto()
+    """Judged by the envelope's rules and budgets."""
+    MODEL = auto()
+    """Judged by its allowlists and budgets."""
+    VALUE = auto()
+    """Makes a value from stored ones."""
+    RECORD = auto()
+    """Writes down what the workflow decided. It is retried until it has."""
+
+
+CLASSES: Mapping[str, Class] = {
+    "call_tool": Class.TOOL,
+    "call_model": Class.MODEL,
+    "open_turn": Class.VALUE,
+    "prepare_input": Class.VALUE,
+    "print_line": Class.VALUE,
+    "read_as_text": Class.VALUE,
+    "record": Class.RECORD,
+    "end_mission": Class.RECORD,
+    "read_signal_times": Class.RECORD,
+}
+
+
+class EnvelopeInterceptor(Interceptor):
+    def __init__(
+        self, missions: PinnedMissions, tools: ToolCalls, models: ModelCalls, journal: Journal
+    ) -> None:
+        self._missions, self._tools, self._models = missions, tools, models
+        self._journal = journal
+
+    def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
+        return _Inbound(next, self._guard)
+
+    async def _guard(self, request: Any, run: Callable[[], Awaitable[Any]]) -> Any:
+        info = activity.info()
+        if (kind := CLASSES.get(info.activity_type)) is None:
+            message = f"the activity {info.activity_type} has no class, so it may not run"
+            raise ApplicationError(message, non_retryable=True)
+        try:
+            with _heartbeats(not info.is_local):
+                cleared = await self._clear(kind, request)
+                return cleared or await run()
+        except (MissingKey, StoreDown) as error:
+            if isinstance(error, MissingKey):
+                key = f"waiting/{info.workflow_run_id}/{info.activity_id}/{error.variable}"
+                data = {"variable": error.variable, "text": str(error)}
+                await self._journal.note(mission_id(), [Entry(key=key, kind="waiting", data=data)])
+            raise ApplicationError(str(error), category=ApplicationErrorCategory.BENIGN) from None
+        except Exception as error:
+            log.exception("activity failed", mission=mission_id(), activity=info.activity_type)
+            message = self._journal.excerpt(f"{type(error).__name__}: {error}", 1000)
+            raise ApplicationError(message, non_retryable=kind is not Class.RECORD) from None
+
+    async def _clear(self, kind: Class, request: Any) -> Outcome | None:
+        """An `Outcome` takes the activity's place."""
+        if kind is Class.TOOL:
+            call = await self._tools.clear(await self._missions.get(mission_id()), request)
+            if isinstance(call, Outcome):
+                return call
+            CLEARED_CALL.set(call)
+        elif kind is Class.MODEL:
+            model = await self._models.clear(await self._missions.get(mission_id()), request)
+            if isinstance(model, Outcome):
+                return model
+            CLEARED_MODEL.set(model)
+        return None
+
+
+class _Inbound(ActivityInboundInterceptor):
+    def __init__(
+        self,
+        next: ActivityInboundInterceptor,
+        guard: Callable[[Any, Callable[[], Awaitable[Any]]], Awaitable[Any]],
+    ) -> None:
+        super().__init__(next)
+        self._guard = guard
+
+    async def execute_activity(self, input: ExecuteActivityInput) -> Any:
+        request = input.args[0] if input.args else None
+        return await self._guard(request, lambda: self.next.execute_activity(input))
+
+
+@contextmanager
+def _heartbeats(wanted: bool) -> Iterator[None]:
+    """By timer, so that a short activity sends none."""
+    loop = asyncio.get_running_loop()
+    timer: asyncio.TimerHandle | None
+
+    def beat() -> None:
+        nonlocal timer
+        activity.heartbeat()
+        timer = loop.call_later(HEARTBEAT_S, beat)
+
+    timer = loop.call_later(HEARTBEAT_S, beat) if wanted else None
+    try:
+        yield
+    finally:
+        if timer:
+            timer.cancel()

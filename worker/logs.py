@@ -1,0 +1,33 @@
+"""A worker's log: JSON lines, with secrets taken out."""
+
+import logging
+from typing import Any
+
+import structlog
+
+from remit.activities.redaction import Redactor
+
+
+def log_to_stderr(redactor: Redactor) -> None:
+    def redact(_logger: Any, _method: str, event: Any) -> Any:
+        return {k: redactor.redact(v) if isinstance(v, str) else v for k, v in event.items()}
+
+    stamps: list[Any] = [structlog.stdlib.add_log_level, structlog.processors.TimeStamper("iso")]
+    structlog.configure(
+        processors=[*stamps, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],
+        logger_factory=structlog.stdlib.LoggerFactory(),
+    )
+    handler = logging.StreamHandler()
+    handler.setFormatter(
+        structlog.stdlib.ProcessorFormatter(
+            foreign_pre_chain=stamps,
+            processors=[
+                structlog.stdlib.ProcessorFormatter.remove_processors_meta,
+                structlog.processors.format_exc_info,
+                redact,
+                structlog.processors.JSONRenderer(),
+            ],
+        )
+    )
+    logging.basicConfig(handlers=[handler], level=logging.WARNING)
+    logging.getLogger("remit").setLevel(logging.INFO)

@@ -1,0 +1,94 @@
+"""Builds a worker from its parts. Every worker is built here, so none lacks the interceptor."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from temporalio.client import Client
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+
+from remit.activities.journal import Journal
+from remit.activities.keys import Keys
+from remit.activities.models.call import ModelCalls
+from remit.activities.models.providers import Providers
+from remit.activities.pinned import PinnedMissions
+from remit.activities.records import Records
+from remit.activities.redaction import Redactor
+from remit.activities.rendering import Rendering
+from remit.activities.sandbox.sandbox import Sandbox
+from remit.activities.tools.call import ToolCalls
+from remit.activities.tools.catalogue import Catalogue
+from remit.activities.tools.checkpoint import Checkpoint
+from remit.activities.tools.mcp import McpSessions
+from remit.activities.values import Values
+from remit.store.database import Database
+from remit.store.ledger import Ledger
+from remit.store.missions import Missions
+from remit.store.transcripts import Transcripts
+from remit.worker.interceptor import HEARTBEAT_S, EnvelopeInterceptor
+from remit.workflows.mission import MissionWorkflow
+
+DRAIN_S = 10
+"""How long running activities get to finish when a worker is told to stop."""
+
+
+@dataclass(frozen=True)
+class Parts:
+    activities: list[Callable[..., Any]]
+    interceptor: EnvelopeInterceptor
+
+
+@asynccontextmanager
+async def assemble(
+    database: Database, sandbox: Sandbox, keys: Keys, closed: tuple[str, ...]
+) -> AsyncIterator[Parts]:
+    ledger, missions = Ledger(database), Missions(database)
+    values = Values(Transcripts(database))
+    journal = Journal(ledger, values, Redactor(keys))
+    pinned = PinnedMissions(missions, closed)
+    providers, sessions = Providers(keys), McpSessions(sandbox, keys)
+    catalogue = Catalogue(sessions, journal)
+
+    async def release(mission: str) -> None:
+        await sessions.release(mission)
+        pinned.forget(mission)
+        values.forget(mission)
+
+    tools = ToolCalls(Checkpoint(catalogue, sandbox, ledger, journal), catalogue, journal, values)
+    models = ModelCalls(providers, catalogue, journal, values, database)
+    rendering = Rendering(pinned, catalogue, journal, values)
+    records = Records(missions, ledger, journal, values, release)
+    activities: list[Callable[..., Any]] = [
+        tools.call_tool,
+        models.call_model,
+        rendering.open_turn,
+        rendering.prepare_input,
+        rendering.print_line,
+        rendering.read_as_text,
+        records.record,
+        records.end_mission,
+        records.read_signal_times,
+    ]
+    async with AsyncExitStack() as closing:
+        closing.push_async_callback(providers.close)
+        closing.push_async_callback(sessions.close)
+        yield Parts(activities, EnvelopeInterceptor(pinned, tools, models, journal))
+
+
+def build_worker(client: Client, queue: str, parts: Parts) -> Worker:
+    return Worker(
+        client,
+        task_queue=queue,
+        workflows=[MissionWorkflow],
+        activities=parts.activities,
+        interceptors=[parts.interceptor],
+        # Temporal's sandbox would import the workflow anew for each mission. Replay tests and the
+        # import contracts keep it deterministic instead.
+        workflow_runner=UnsandboxedWorkflowRunner(),
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
+        max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_S),
+        graceful_shutdown_timeout=timedelta(seconds=DRAIN_S),
+        max_concurrent_activities=500,
+    )

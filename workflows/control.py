@@ -1,0 +1,109 @@
+"""Schedules activities and waits, in a way that a stop or a long history can interrupt."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError, CancelledError
+
+from remit.activities.requests import Ending, Outcome, literal
+from remit.policies.frozen import Frozen
+
+# Half of what Temporal suggests, which keeps the replay after a crash short.
+_HISTORY_EVENTS = 2048
+# A workflow hears no signal, and stores no history, until a run of local activities ends.
+_LOCAL_RUN = 25
+# These retries are for lost workers, missing keys and an absent store. None repeats an effect.
+_RETRY = RetryPolicy(timedelta(milliseconds=200), maximum_interval=timedelta(seconds=3))
+_REGULAR: workflow.ActivityConfig = {
+    "start_to_close_timeout": timedelta(days=30),
+    "heartbeat_timeout": timedelta(seconds=10),
+    "retry_policy": _RETRY,
+    "cancellation_type": workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+}
+
+R = TypeVar("R")
+
+
+class Ended(Exception):
+    def __init__(self, ending: Ending) -> None:
+        self.ending = ending
+
+
+class Rollover(Exception):
+    """The history is long, and the progress is in a state to be carried over."""
+
+
+class Control:
+    def __init__(self, tools_queue: str) -> None:
+        self.stopped: Ending | None = None
+        self._tools_queue = tools_queue
+        self._local_run = 0
+
+    def stop(self, reason: str) -> None:
+        self.stopped = self.stopped or Ending(status="abandoned", reason=literal(reason))
+
+    def check(self) -> None:
+        """Call only where the progress can be resumed from."""
+        self._check_stop()
+        if _history_is_long():
+            raise Rollover
+
+    async def until(self, condition: Callable[[], bool]) -> None:
+        await workflow.wait_condition(
+            lambda: condition() or self.stopped is not None or _history_is_long()
+        )
+        self.check()
+
+    async def sleep(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            await workflow.wait_condition(lambda: self.stopped is not None, timeout=seconds)
+        self._check_stop()
+
+    async def work(self, name: str, request: Frozen, quick: bool = False) -> Outcome:
+        """Runs an activity where the workspace is. A stop cancels it and waits for its end."""
+        self._check_stop()
+        here = self._tools_queue == workflow.info().task_queue
+        self._local_run = self._local_run + 1 if quick and self._local_run < _LOCAL_RUN else 0
+        running: asyncio.Future[Outcome]
+        if here and self._local_run:
+            running = workflow.start_local_activity(
+                name,
+                request,
+                result_type=Outcome,
+                start_to_close_timeout=timedelta(minutes=5),
+                retry_policy=_RETRY,
+                local_retry_threshold=timedelta(seconds=1),
+            )
+        else:
+            options: Any = {**_REGULAR, "task_queue": self._tools_queue}
+            running = workflow.start_activity(name, request, result_type=Outcome, **options)
+        await workflow.wait_condition(lambda: running.done() or self.stopped is not None)
+        if not running.done():
+            running.cancel()
+            with suppress(ActivityError, CancelledError, asyncio.CancelledError):
+                await running
+            self._check_stop()
+        outcome: Outcome = running.result()
+        return outcome
+
+    def _check_stop(self) -> None:
+        if self.stopped:
+            raise Ended(self.stopped)
+
+
+async def bookkeep(name: str, request: Any, result: type[R] | None = None) -> R:
+    """An activity that nothing interrupts."""
+    value: R = await workflow.execute_activity(name, request, result_type=result, **_REGULAR)
+    return value
+
+
+def _history_is_long() -> bool:
+    info = workflow.info()
+    return (
+        info.get_current_history_length() > _HISTORY_EVENTS or info.is_continue_as_new_suggested()
+    )
