@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field
 
 from remit.definitions.chain import Chain
 from remit.definitions.envelopes import NamedEnvelope
+from remit.definitions.places import Tier
 from remit.definitions.servers import McpServer
 from remit.definitions.vet_chain import load_chain
 from remit.policies.documents import Document, read_json
@@ -24,6 +25,8 @@ class Agent(Frozen):
     kind: Literal["chain", "declaration", "tree"]
     source: str
     """The file that defines it, or `shipped`."""
+    tier: Tier = Tier.WORKSPACE
+    """Whose file that is."""
     description: str
     chain: Chain
     document: Document

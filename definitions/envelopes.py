@@ -69,7 +69,7 @@ class Envelopes:
         """`reference` is a name, a file name or a path."""
         name = reference.removeprefix(PREFIX).removesuffix(".json")
         is_file_name = reference == f"{PREFIX}{name}.json"
-        if "/" in reference or (reference.endswith(".json") and not is_file_name):
+        if "/" in reference or (reference.lower().endswith(".json") and not is_file_name):
             return NamedEnvelope.read(Path(reference))
         found = self.find(name)
         if not is_file_name or not os.path.isfile(reference):
@@ -107,12 +107,24 @@ class Envelopes:
         return sorted(names)
 
     def ignored(self) -> Iterator[Problem]:
-        """The workspace's files that take a name that is not theirs to define."""
+        """The files and tables whose name belongs to another envelope."""
         taken = self.names(Tier.HOME)
         for name, path in self.files.get(Tier.WORKSPACE, {}).items():
             if name in taken:
                 message = f'ignored: a workspace cannot redefine "{name}". Rename the file.'
                 yield Problem(message, str(path), warning=True)
+        files = self.files[Tier.HOME]
+        for tier in self._directories:
+            files = self.files[tier] | files
+            try:
+                if not (toml := self.toml(tier)):
+                    continue
+                written = tables_in(toml)
+            except Invalid:
+                continue  # whoever needs the file is told
+            for name in sorted(written.keys() & files.keys()):
+                message = f"ignored: {files[name]} has this name. Rename or remove one."
+                yield toml.problem(("envelopes", name), message, warning=True)
 
     @cached_property
     def files(self) -> dict[Tier, dict[str, Path]]:

@@ -1,19 +1,31 @@
 """The agents and envelopes that can be fired in one workspace."""
 
-from collections.abc import Callable, Iterable
+import os
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-from remit.definitions.agent import PREFIX, Agent
-from remit.definitions.envelopes import SHIPPED, Envelopes, NamedEnvelope
-from remit.definitions.places import Tier, directories, named, regular
-from remit.policies.documents import read_json
-from remit.policies.problems import Invalid, Problem, suggest
+from remit.definitions.agent import Agent
+from remit.definitions.envelopes import Envelopes, NamedEnvelope
+from remit.definitions.places import Tier, directories, regular
+from remit.definitions.sources import (
+    CLAUDE_PREFIX,
+    Source,
+    chain_sources,
+    declared_sources,
+    is_tree,
+)
+from remit.policies.containment import under
+from remit.policies.problems import Invalid, Problem, refuse, suggest
 
 __all__ = ["Agent", "Library", "NamedEnvelope"]
 
+R = TypeVar("R")
 T = TypeVar("T")
+
+# Who gets a name that several claim.
+_PRECEDENCE = (Tier.HOME, Tier.SHIPPED, Tier.WORKSPACE)
 
 
 class Library:
@@ -29,51 +41,112 @@ class Library:
         return self.shelf.resolve(reference)
 
     def agent(self, reference: str) -> Agent:
-        """By name or path. Raises `Invalid`."""
-        if "/" in reference or reference.endswith(".json"):
-            return Agent.read(Path(reference))
-        if reference not in self._sources:
-            raise Invalid(f'unknown agent "{reference}".{suggest(reference, self._sources)}')
-        tier, path = self._sources[reference]
-        agent = Agent.read(regular(path))
-        return agent.model_copy(update={"source": SHIPPED}) if tier == Tier.SHIPPED else agent
+        """By name, or by the path of a chain, a declaration or a tree. Raises `Invalid`."""
+        if "/" in reference or reference.lower().endswith((".json", ".md")):
+            source = self.source_at(Path(reference))
+        elif reference in self.sources:
+            source = self.sources[reference]
+        else:
+            fix = suggest(reference, self.sources)
+            if CLAUDE_PREFIX + reference in self.sources:
+                fix = f' Did you mean "{CLAUDE_PREFIX}{reference}"?'
+            raise Invalid(f'unknown agent "{reference}".{fix}', *self._claims[1])
+        try:
+            agent = self.load(source)
+        except Invalid as invalid:
+            refuse(invalid.problems)
+            raise
+        return agent.model_copy(update={"warnings": (*self._beaten(source), *agent.warnings)})
 
     def has_agent(self, name: str) -> bool:
         """True also if its file is broken, so that `agent` can say how."""
-        return name in self._sources
+        return name in self.sources
 
     def agents(self) -> list[Agent]:
-        return _load_each(self.agent, sorted(self._sources))[0]
+        """Those that load, by name."""
+        return list(self._agents[0])
 
     def envelopes(self) -> list[NamedEnvelope]:
         return _load_each(self.envelope, self.shelf.names())[0]
 
     def problems(self) -> list[Problem]:
         """Why files are left out of `agents` and `envelopes`."""
-        _, agents = _load_each(self.agent, sorted(self._sources))
-        _, envelopes = _load_each(self.envelope, self.shelf.names())
-        return list(dict.fromkeys([*agents, *envelopes, *self.shelf.ignored()]))
+        errors = [problem for problem in self._agents[1] if not problem.warning]
+        errors += _load_each(self.envelope, self.shelf.names())[1]
+        errors += _load_each(self.shelf.layers, Tier)[1]
+        return list(dict.fromkeys([*errors, *self.passed_over()]))
+
+    def passed_over(self) -> list[Problem]:
+        """The files whose name was taken, and the directories that could not be searched."""
+        beaten = (problem for source in self.sources.values() for problem in self._beaten(source))
+        return [*self._claims[1], *beaten, *self.shelf.ignored()]
+
+    def load(self, source: Source) -> Agent:
+        """Raises `Invalid`, with the warnings too."""
+        if source.path.suffix.lower() == ".md" or is_tree(source.path):
+            # Imported late: the YAML reader and the compiler are slow to load.
+            from remit.definitions.declared.compiler import compile_agent
+
+            agent = compile_agent(source, self.shelf, self.directories.get(Tier.WORKSPACE))
+        else:
+            agent = Agent.read(regular(source.path) if source.name else source.path)
+        return agent.model_copy(update={"source": source.label, "tier": source.tier})
+
+    def source_at(self, path: Path) -> Source:
+        """Any file of a tree stands for the whole tree."""
+        if path.name in ("agent.md", "recovery.md", "failure.md") or is_tree(path):
+            path = Path(os.path.abspath(path))
+            while path != path.parent and path.parent.name != "agents" and is_tree(path.parent):
+                path = path.parent
+        full = os.path.abspath(path)
+        tier = Tier.HOME if under(full, os.path.abspath(self.home / "agents")) else Tier.WORKSPACE
+        return Source("", tier, path, self._claude_prefix if "/.claude/agents/" in full else "")
 
     @cached_property
-    def _sources(self) -> dict[str, tuple[Tier, Path]]:
-        found: dict[str, tuple[Tier, Path]] = {}
-        for tier, directory in self.directories.items():
-            for name, path in named(directory, PREFIX):
-                try:
-                    name = str(read_json(regular(path)).data["id"] or name)
-                except (Invalid, KeyError, TypeError):
-                    name = path.stem.removeprefix(PREFIX)
-                if tier == Tier.HOME or name not in found:
-                    found[name] = tier, path
-        return found
+    def sources(self) -> dict[str, Source]:
+        return {name: claims[0] for name, claims in sorted(self._claims[0].items())}
+
+    @cached_property
+    def _agents(self) -> tuple[list[Agent], list[Problem]]:
+        return _load_each(self.load, self.sources.values())
+
+    @cached_property
+    def _claims(self) -> tuple[dict[str, list[Source]], list[Problem]]:
+        """Each name's claimants, the winner first, and the faults of the search."""
+        searches: list[Iterator[Source]] = []
+        for tier in (tier for tier in _PRECEDENCE if tier in self.directories):
+            searches.append(chain_sources(self.directories[tier], tier))
+            searches.append(declared_sources(self.directories[tier] / "agents", tier))
+        if os.path.isdir(claude := self.workspace / ".claude" / "agents"):
+            searches.append(declared_sources(claude, Tier.WORKSPACE, self._claude_prefix))
+        found, problems = _load_each(lambda search: list(search), searches)
+        claims: dict[str, list[Source]] = {}
+        for source in (source for sources in found for source in sources):
+            claims.setdefault(source.name, []).append(source)
+        return claims, problems
+
+    def _beaten(self, winner: Source) -> Iterator[Problem]:
+        for source in self._claims[0][winner.name][1:] if winner.name else ():
+            if source.tier != Tier.SHIPPED:
+                owner = "a shipped agent" if winner.tier == Tier.SHIPPED else winner.path
+                message = f'ignored: the name "{winner.name}" belongs to {owner}. Choose another.'
+                yield Problem(message, str(source.path), warning=True)
+
+    @property
+    def _claude_prefix(self) -> str:
+        scoped = True
+        for toml in filter(None, _load_each(self.shelf.toml, Tier)[0]):
+            if isinstance(naming := toml.data.get("naming"), dict):
+                scoped = naming.get("scope_with_dialect", scoped)
+        return CLAUDE_PREFIX if scoped else ""
 
 
-def _load_each(load: Callable[[str], T], names: Iterable[str]) -> tuple[list[T], list[Problem]]:
+def _load_each(load: Callable[[R], T], references: Iterable[R]) -> tuple[list[T], list[Problem]]:
     loaded: list[T] = []
     problems: list[Problem] = []
-    for name in names:
+    for reference in references:
         try:
-            loaded.append(load(name))
+            loaded.append(load(reference))
         except Invalid as invalid:
             problems += invalid.problems
     return loaded, problems

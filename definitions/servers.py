@@ -29,6 +29,8 @@ class McpServer(Frozen):
     url: str = ""
     env: tuple[str, ...] = ()
     """Variables whose values a stdio server is given."""
+    headers: dict[str, str] = Field(default_factory=dict)
+    """Sent as they are written, so never a credential."""
     header_env: dict[str, str] = Field(default_factory=dict)
     """Header name to the variable that holds its value."""
     bearer_env: str = ""

@@ -32,6 +32,12 @@ RETIRED: Mapping[str, str] = {
 _TEXT = (r"(?s).*", "text")
 _INTEGER = (r"-?[0-9]{1,15}", "a whole number")
 _COUNT = (r"[0-9]{1,15}", "a whole number, 0 or more")
+_POSITIVE = (r"[1-9][0-9]{0,14}", "a whole number, 1 or more")
+_ATTEMPTS = (r"[1-9][0-9]?|100", "a whole number from 1 to 100")
+_SECONDS = (
+    r"(?=.*[1-9])(([0-2]?[0-9]{1,3}|3[0-5][0-9]{2})(\.[0-9]+)?|3600)",
+    "seconds, up to 3600",
+)
 _FLAG = (r"(?i)true|false|yes|no|on|off|1|0", "true or false")
 
 # Old files keep the browse settings under `local_fs`, so the two toolsets take the same keys.
@@ -42,11 +48,11 @@ _FILES = {
     "_max_output_bytes": _INTEGER,
     "_model_context_tokens": _COUNT,
     "_verbose_tool_descriptions": _FLAG,
-    "_max_list_depth": _COUNT,
-    "_max_list_scan": _COUNT,
-    "_max_grep_matches": _COUNT,
-    "_max_find_results": _COUNT,
-    "_max_find_depth": _COUNT,
+    "_max_list_depth": _POSITIVE,
+    "_max_list_scan": _POSITIVE,
+    "_max_grep_matches": _POSITIVE,
+    "_max_find_results": _POSITIVE,
+    "_max_find_depth": _POSITIVE,
     "_use_gitignore": _FLAG,
     "_skip_dir_names": _TEXT,
     "_list_extensions": _TEXT,
@@ -60,13 +66,14 @@ SETTINGS: Mapping[str, Mapping[str, tuple[str, str]]] = {
         "_allowed_hosts": _TEXT,
         "_denied_hosts": _TEXT,
         "_allowed_schemes": _TEXT,
-        "_request_timeout_seconds": _COUNT,
-        "_max_response_bytes": _INTEGER,
-        "_max_request_body_bytes": _INTEGER,
-        "_max_attempts": _COUNT,
+        "_request_timeout_seconds": _SECONDS,
+        "_max_response_bytes": _POSITIVE,
+        "_max_request_body_bytes": _COUNT,
+        "_max_attempts": _ATTEMPTS,
         "_initial_backoff_ms": _COUNT,
         "_max_backoff_ms": _COUNT,
         "_disallow_redirects": _FLAG,
+        "_verbose_tool_descriptions": _FLAG,
     },
 }
 """Each key of `tools_policies`, with the pattern of its value and that pattern in words."""
@@ -78,6 +85,15 @@ def granted(patterns: Sequence[str], toolset: str) -> bool:
     return bool(written & {"*", toolset}) and not written & {"!*", f"!{toolset}"}
 
 
+def doubt(toolset: str) -> str:
+    """Why a name looks like a slip, or blank. It may still be that of an MCP server."""
+    if toolset in RETIRED:
+        return f'"{toolset}" matches nothing. Write "{RETIRED[toolset]}".'
+    if toolset not in TOOLS and (meant := suggest(toolset, TOOLS)).endswith("?"):
+        return f'"{toolset}" is not a built-in toolset.{meant}'
+    return ""
+
+
 def vet_settings(
     document: Document, place: Place, policies: Mapping[str, Mapping[str, str]]
 ) -> Iterator[Problem]:
@@ -87,8 +103,7 @@ def vet_settings(
         if toolset in SETTINGS:
             yield from _vet_keys(document, at, SETTINGS[toolset], settings)
         elif toolset in RETIRED:
-            message = f'"{toolset}" matches nothing. Write "{RETIRED[toolset]}".'
-            yield document.problem(at, message, warning=True)
+            yield document.problem(at, doubt(toolset), warning=True)
         elif settings:
             # A real limit under a misspelt toolset would otherwise go unenforced.
             limits = any(key in keys for keys in SETTINGS.values() for key in settings)

@@ -13,7 +13,7 @@ from remit.definitions.knobs import parse_max_tokens, parse_think
 from remit.definitions.macros import Macros, TemplateError, alternatives, expand, found
 from remit.definitions.routes import BUILT_IN, Routes
 from remit.definitions.templates import paths_read
-from remit.definitions.toolsets import RETIRED, TOOLS, TOOLSET_OF, vet_settings
+from remit.definitions.toolsets import TOOLS, TOOLSET_OF, doubt, vet_settings
 from remit.policies.documents import Document, Place
 from remit.policies.problems import Invalid, Problem, refuse, suggest
 
@@ -84,7 +84,7 @@ def _vet(document: Document) -> tuple[Chain, list[Problem]]:
     try:
         chain = document.parse(Chain)
     except Invalid as invalid:
-        if not isinstance(tasks, list):
+        if not isinstance(tasks, list) or len(invalid.problems) >= _MAX_PROBLEMS:
             return Chain(tasks=()), list(invalid.problems)
         errors += invalid.problems
         chain, broken = _salvage(copy.deepcopy(document.data))
@@ -240,10 +240,8 @@ class _Checks:
     def tool_names(self, task: Task) -> Iterator[Problem]:
         for n, pattern in enumerate(task.execute_config.tools or ()):
             name, place = pattern.removeprefix("!"), ("execute_config", "tools", n)
-            if name in RETIRED:
-                yield self.at(place, f'"{name}" matches nothing. Write "{RETIRED[name]}".', True)
-            elif name not in TOOLS and (meant := suggest(name, TOOLS)).endswith("?"):
-                yield self.at(place, f'"{name}" is not a built-in toolset.{meant}', True)
+            if message := doubt(name):
+                yield self.at(place, message, True)
         for n, name in enumerate(task.execute_config.hide_tools):
             toolset, _, tool = name.rpartition(".")
             if tool not in TOOLS.get(toolset, [tool] if toolset else TOOLSET_OF):

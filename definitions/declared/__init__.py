@@ -1,0 +1,1 @@
+"""Agents declared in Markdown, and their compilation to a chain and an envelope."""
