@@ -42,6 +42,10 @@ class Job:
     inspects: bool = False
     """Nothing is writable and nothing is masked. Only for programs that remit itself picks."""
 
+    @property
+    def online(self) -> bool:
+        return bool(self.hosts) and all(self.hosts)
+
 
 class Finished(Frozen):
     exit_code: int

@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 MAX_ARGUMENTS = 4000
 MAX_ARGUMENT_BYTES = (128 << 10) - 1
+_GRACE_SECONDS = 0.25
 _LINE_LIMIT = 64 << 20
 
 # A process in a user namespace of its own could shed the mounts that hold a path in place.
@@ -48,7 +49,7 @@ class Unbuilt(SandboxError):
 
 @asynccontextmanager
 async def launch(bwrap: Path, layout: Layout, proxy: Proxy | None) -> AsyncIterator[Running]:
-    _check(layout)
+    check_words(layout.argv, *layout.env, *layout.env.values(), layout.cwd)
     stack = AsyncExitStack()
     try:
         with Passed() as passed:
@@ -128,7 +129,18 @@ class _Process:
         return Running(stdin, stdout, stderr, lambda: asyncio.shield(self._exit), self.kill)
 
     def kill(self) -> None:
-        if self.pid and self._popen.poll() is None:
+        """After a moment's warning, in which git removes its lock files."""
+        if not self.pid or self._popen.poll() is not None:
+            return
+        try:
+            os.killpg(self.pid, signal.SIGTERM)
+        except ProcessLookupError:  # it is still being built
+            self._kill_now()
+        else:
+            asyncio.get_running_loop().call_later(_GRACE_SECONDS, self._kill_now)
+
+    def _kill_now(self) -> None:
+        if self._popen.poll() is None:
             with suppress(ProcessLookupError):
                 os.kill(self.pid, signal.SIGKILL)
 
@@ -167,10 +179,10 @@ def _arguments(layout: Layout, passed: Passed) -> list[str]:
     return [*words, "--remount-ro", "/", "--chdir", layout.cwd]
 
 
-def _check(layout: Layout) -> None:
-    if not layout.argv or len(layout.argv) > MAX_ARGUMENTS:
+def check_words(argv: Sequence[str], *others: str) -> None:
+    if not argv or len(argv) > MAX_ARGUMENTS:
         raise SandboxError(f"a command takes 1 to {MAX_ARGUMENTS} words. Pass more through stdin")
-    for word in (*layout.argv, *layout.env, *layout.env.values(), layout.cwd):
+    for word in (*argv, *others):
         try:
             encoded = os.fsencode(word)
         except UnicodeEncodeError:

@@ -108,7 +108,7 @@ class Sandbox:
             for placeholder in dict.fromkeys(view.placeholders):
                 mounts.append(Mount(stack.enter_context(hold(placeholder)), Kind.READ))
             layout = self._layout(job, found, view, mounts, bool(secretive))
-            way_out = proxy.Proxy(self.guard, job.hosts, view.notes) if _online(job) else None
+            way_out = proxy.Proxy(self.guard, job.hosts, view.notes) if job.online else None
             if writes:
                 stack.push_async_callback(_disarm, Disarming(workspace, found), view)
             try:
@@ -195,15 +195,14 @@ class Sandbox:
     ) -> Layout:
         home = self._home_of(job)
         env = system.clean_environment(home, job.search_path)
-        env |= proxy.ENVIRONMENT if _online(job) else {}
+        env |= proxy.ENVIRONMENT if job.online else {}
         env |= {"GOFLAGS": "-buildvcs=false"} if hides_git else {}  # else `go build` stops
         # git passes over what it could neither add nor remove.
         top = found.own.top if found.own else job.root.path
         stuck = sorted({*view.hidden, *(placeholder.path for placeholder in view.placeholders)})
         ignored = [re.sub(r"([^\w/])", r"\\\1", p[len(top) :]) for p in stuck if under(p, top)]
-        settings = [("safe.directory", "*"), ("core.excludesFile", system.GIT_IGNORE)]
         files = system.system_files(home) | {
-            system.GIT_CONFIG: config_text(settings + found.config.carried()),
+            system.GIT_CONFIG: config_text([*system.GIT_SETTINGS, *found.config.carried()]),
             system.GIT_IGNORE: "\n".join([found.config.ignore, *ignored, ""]),
         }
         cwd = os.path.normpath(os.path.join(job.root.path, job.cwd))
@@ -215,10 +214,6 @@ class Sandbox:
             under(self._home, p) for p in (job.root.path, *self.closed)
         )
         return system.SPARE_HOME if taken else self._home
-
-
-def _online(job: Job) -> bool:
-    return bool(job.hosts) and all(job.hosts)
 
 
 async def _disarm(disarming: Disarming, view: View) -> None:

@@ -20,6 +20,14 @@ HOSTNAME = "sandbox"
 SPARE_HOME = f"{PRIVATE}/home"
 GIT_CONFIG = "/etc/gitconfig"
 GIT_IGNORE = "/etc/gitignore"
+GIT_SETTINGS = (
+    ("safe.directory", "*"),
+    ("core.excludesFile", GIT_IGNORE),
+    # Upkeep would be killed midway, and would take the worktrees that it cannot see for gone.
+    ("gc.auto", "0"),
+    ("gc.worktreePruneExpire", "never"),
+    ("maintenance.auto", "false"),
+)
 
 
 @functools.cache
@@ -63,6 +71,7 @@ def clean_environment(home: str, search_path: str) -> dict[str, str]:
         "LANG": "C.UTF-8",
         "TERM": "dumb",
         "GIT_CONFIG_SYSTEM": GIT_CONFIG,
+        "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1",
         "GIT_OPTIONAL_LOCKS": "0",
         "GIT_TERMINAL_PROMPT": "0",
     }

@@ -19,6 +19,10 @@ from remit.policies.containment import under
 # Each with the text of its placeholder, under which git behaves as it does without the file.
 _GIT_PARTS = {"commondir": "./\n", "config": "", "config.worktree": "", "hooks": None}
 _WORKTREE_PARTS = {"commondir": "./\n", "gitdir": "", "config.worktree": ""}
+_PART_OF_A_REPOSITORY = (
+    "The workspace is part of a larger repository, whose other files look deleted from here. "
+    "So git cannot write to it in a shell: use the git tools."
+)
 _PUBLIC_ROOTS = re.compile(r"/site-packages/.*/cacert\.pem$")
 
 
@@ -87,6 +91,9 @@ class View:
                 self._route(mark.path)
             elif mark.sign in (Sign.REMIT, Sign.GIT_POINTER):
                 self._guard(mark.path)
+        own = self._found.own
+        if own and own.top != self._workspace and "git" in " ".join(self._job.argv):
+            self.notes += [] if self._job.git_tool else [_PART_OF_A_REPOSITORY]
         git_directories = sorted(self._found.paths(Sign.GIT_DIRECTORY))
         for git_dir in git_directories:
             self._admit_git(git_dir)

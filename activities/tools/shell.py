@@ -1,0 +1,245 @@
+"""`local_shell`: runs a command in the sandbox."""
+
+import asyncio
+import os
+import re
+import shlex
+from dataclasses import replace
+from typing import Any
+
+from pydantic import ConfigDict
+
+from remit.activities.sandbox.history import blob_ids
+from remit.activities.sandbox.job import Finished, Job
+from remit.activities.sandbox.launch import check_words
+from remit.activities.sandbox.network import ANY_PUBLIC
+from remit.activities.sandbox.repositories import Repository
+from remit.activities.sandbox.survey import Sign
+from remit.activities.sandbox.workspace import Findings
+from remit.activities.tools.files_access import as_text, shown
+from remit.activities.tools.shell_screen import TOOLSET, screen_programs
+from remit.activities.tools.shell_text import CommandText
+from remit.activities.tools.tool import (
+    MAX_OUTPUT_BYTES,
+    Arguments,
+    Context,
+    Output,
+    Preview,
+    Tool,
+    ToolError,
+)
+from remit.policies.containment import Escape, under
+from remit.policies.durations import format_duration, parse_duration
+from remit.policies.verdicts import Action
+
+MAX_TIMEOUT = "24h"
+STREAM_BYTES = MAX_OUTPUT_BYTES // 2
+_MASKS_LISTED = 20
+_OFFLINE = re.compile(
+    rb"(?i)name resolution|resolve host|EAI_AGAIN|network is unreachable|dial [tu]"
+)
+_SHELL_WORD = re.compile(r"[*$]|^[~|&<>]")
+
+
+class Command(Arguments):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    command: str
+    """A program, with or without its arguments. With `shell`, a bash command line."""
+    args: list[str] | str = ""
+    """More arguments. A string is split as a shell would split it."""
+    cwd: str = "."
+    """Relative to the workspace."""
+    timeout: str = "10m"
+    """Such as 90s or 1h."""
+    shell: bool = False
+    """Run it through bash. Needed for pipes, &&, redirects, globs and variables."""
+    stdin: str = ""
+
+
+async def run(args: Command, context: Context) -> Output:
+    seconds, job = _seconds(args.timeout), await _job(args, context)
+    stdin = args.stdin.encode(errors="replace")
+    done = await context.sandbox.run(job, timeout=seconds, stdin=stdin, limit=STREAM_BYTES)
+    error = f"exit status {done.exit_code}" if done.exit_code else ""
+    if done.timed_out:
+        error = f"timed out after {format_duration(seconds)}. Pass a longer timeout if it needs one"
+    result: dict[str, Any] = {
+        "exit_code": done.exit_code,
+        "success": not error,
+        "error": error,
+        "duration_seconds": round(done.seconds, 3),
+    }
+    # Ahead of the output, whose end may be cut to fit the model's window.
+    if notes := _notes(args, job, done):
+        result["notes"] = notes
+    return Output(value=result | {"stdout": as_text(done.stdout), "stderr": as_text(done.stderr)})
+
+
+async def preview(args: Command, context: Context) -> Preview:
+    seconds, job = _seconds(args.timeout), await _job(args, replace(context, approved=True))
+    line = job.argv[2] if args.shell and not context.argv else shlex.join(job.argv)
+    facts = [
+        f"Run {'by bash' if args.shell else 'with no shell'} in {shown(job.cwd)}, "
+        f"for at most {format_duration(seconds)}.",
+        f"Network: {_network(job)}.",
+    ]
+    if job.shown:
+        facts.append(
+            f"It can read these withheld files: {', '.join(map(shown, sorted(job.shown)))}."
+        )
+    for repository, held in (
+        await context.sandbox.secretive(job, await _find(job, context))
+    ).items():
+        facts.append(f"It can read {_history_of(repository, job)}, which {held}.")
+    if context.judge.read_only:
+        facts.append("The workspace is read-only.")
+    # The facts come first, so that nothing in the command can pass for one.
+    parts = ["\n".join(facts), f"Command:\n{line}", args.stdin and f"Standard input:\n{args.stdin}"]
+    return Preview(summary=" ".join(line[:1000].split()), text="\n\n".join(filter(None, parts)))
+
+
+async def caution(args: Command, context: Context) -> str | None:
+    text = CommandText(args.model_dump())
+    if context.approved or not text.runs_git:
+        return None
+    job = await _job(args, context)
+    found = await _find(job, context)
+    for repository, held in (await context.sandbox.secretive(job, found)).items():
+        top = repository.top
+        apart = repository != found.own and repository.git_dir == f"{top}/.git"
+        entered = under(f"{job.root.path}/{job.cwd}", top) or os.path.basename(top) in text.whole
+        if entered or not apart:
+            return f"git can read {_history_of(repository, job)}, which {held}"
+    return None
+
+
+def screen(args: Command, context: Context) -> None:
+    screen_programs(args.model_dump(), context)
+
+
+async def _job(args: Command, context: Context) -> Job:
+    context.sandbox.require()
+    text, approved = CommandText(args.model_dump()), context.approved
+    written = text.argv()  # also where the verdict has its own, for what it says of a mistake
+    argv = context.argv or written
+    check_words(argv)
+    hosts = [listed or (("*",) if approved else ()) for listed in context.judge.hosts]
+    job = Job(
+        argv,
+        context.root,
+        context.judge,
+        context.search_path,
+        cwd=_directory(args.cwd, context),
+        hosts=hosts or (ANY_PUBLIC if approved else ()),
+        reads_history=approved,
+        writes_git=approved or text.only_changes_git,
+    )
+    if not approved or not context.judge.hosts:
+        return job
+    return replace(job, shown=await _unmasked(text, job, context))
+
+
+async def _unmasked(text: CommandText, job: Job, context: Context) -> frozenset[str]:
+    """Of the files that the envelope asks about, those that this approval covers."""
+    found, workspace = await _find(job, context), job.root.path
+    asked = {mark.path for mark in found.marks if mark.sign is Sign.ASKS and not mark.is_dir}
+    unchanged: dict[str, str] = {}
+    if text.runs_git:
+        # git stops at a tracked file that it cannot read, and has this very content anyway.
+        for repository, held in (await context.sandbox.secretive(job, found)).items():
+            unchanged |= {f"{repository.top}/{name}": blob for name, blob in held.indexed.items()}
+
+    def covered() -> frozenset[str]:
+        paths = text.names_among(asked, os.path.join(workspace, job.cwd))
+        paths |= {p for p in asked & unchanged.keys() if unchanged[p] in blob_ids(p)}
+        paths |= {os.path.realpath(path) for path in paths}
+        inside = (os.path.relpath(path, workspace) for path in paths if under(path, workspace))
+        return frozenset(path for path in inside if job.judge.withheld(path) < Action.DENY)
+
+    return await asyncio.to_thread(covered) if asked else frozenset()
+
+
+async def _find(job: Job, context: Context) -> Findings:
+    return await asyncio.to_thread(context.sandbox.workspace(job).find)
+
+
+def _directory(cwd: str, context: Context) -> str:
+    try:
+        resolved = context.root.contain(cwd or ".")
+    except Escape as escape:
+        raise ToolError(f"cwd: {escape}") from None
+    if not os.path.isdir(os.path.join(context.root.path, resolved)):
+        raise ToolError(
+            f"cwd: {shown(cwd)} is not a directory. Paths are relative to the workspace"
+        )
+    if resolved != "." and context.judge.withheld_tree(resolved):
+        raise ToolError(f"cwd: the envelope withholds {shown(cwd)}. Run it from another directory")
+    return resolved
+
+
+def _seconds(timeout: str) -> float:
+    text = timeout.strip() or "10m"
+    try:
+        seconds = parse_duration(f"{text}s" if text[-1].isdigit() else text)
+    except ValueError as error:
+        raise ToolError(f"timeout: {error}") from None
+    if not 0 < seconds <= parse_duration(MAX_TIMEOUT):
+        raise ToolError(f"timeout: {text} is not between 1ms and {MAX_TIMEOUT}. Write it like 90s")
+    return seconds
+
+
+def _network(job: Job) -> str:
+    narrowing = [", ".join(listed) for listed in job.hosts if tuple(listed) != ("*",)]
+    return " and also within ".join(dict.fromkeys(narrowing)) or "any public host"
+
+
+def _history_of(repository: Repository, job: Job) -> str:
+    top = os.path.relpath(repository.top, job.root.path)
+    return "this repository's history" if top == "." else f"the history of {shown(top)}"
+
+
+def _notes(args: Command, job: Job, done: Finished) -> list[str]:
+    notes = []
+    if done.masked:
+        names = ", ".join(map(shown, done.masked[:_MASKS_LISTED]))
+        more = len(done.masked) - _MASKS_LISTED
+        names += f" and {more} more" if more > 0 else ""
+        notes.append(f"Masked, so unreadable to this command: {names}.")
+    notes += done.notes
+    if done.cut:
+        notes.append(
+            f"Output past {STREAM_BYTES >> 20} MiB was cut from the middle. "
+            "Send it to a file, and search that."
+        )
+    if done.exit_code and not done.timed_out:
+        said = done.stderr[-4000:]
+        if b"Read-only file system" in said or b"resource busy" in said:
+            notes.append(
+                "The sandbox keeps some paths from changing: all outside the workspace and /tmp, "
+                "what the envelope denies, git's hooks and config, and .remit."
+            )
+        if not job.online and _OFFLINE.search(said):
+            notes.append("This command had no network: only an approved one, or listed hosts, do.")
+        if not args.shell and any(_SHELL_WORD.search(word) for word in job.argv[:100]):
+            notes.append("No shell saw this. For globs, variables or pipes, pass shell: true.")
+    return notes
+
+
+TOOLS: tuple[Tool[Any], ...] = (
+    Tool(
+        toolset=TOOLSET,
+        name="local_shell",
+        description=(
+            "Run a command in a sandbox that holds the workspace, and return its exit code and "
+            "output. Only changes to the workspace last: each call has a fresh home and /tmp, "
+            "and no background process outlives it."
+        ),
+        arguments=Command,
+        run=run,
+        kind="effect",
+        screen=screen,
+        caution=caution,
+        preview=preview,
+    ),
+)
