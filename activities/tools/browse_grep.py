@@ -24,8 +24,9 @@ from remit.activities.tools.tool import MAX_OUTPUT_BYTES, Arguments, Context, To
 from remit.policies.containment import Root
 
 _LINE_CHARS = 400
+_GLANCE_SECONDS = 0.05
 # With these, a search of many lines at once could miss what a search of one line finds.
-_SEES_PAST_LINE = re.compile(r"\\[AZzGK]|\(\?<?[!>(]|\(\?\w*-|\(\*|\[\^|[*+?}]\+")
+_SEES_PAST_LINE = re.compile(r"\\[AZzGK]|\(\?<?[!>(]|\(\?\w*-|\(\*|[*+?}]\+")
 
 
 class Grep(Arguments):
@@ -113,12 +114,21 @@ class _Search:
                 self._block(path, number, as_text(previous).replace("\r\n", "\n"))
 
     def _block(self, path: str, first: int, text: str) -> None:
-        if not text or (not self._by_line and self._find(text, path) < 0):
+        if not text or self._surely_lacks(text):
             return
         for number, line in enumerate(text.removesuffix("\n").split("\n"), first):
             self._walk.check()
             if self._first <= number <= self._last and (at := self._find(line, path)) >= 0:
                 self._add(f"{shown(path)}:{number}:{_around(line, at)}")
+
+    def _surely_lacks(self, text: str) -> bool:
+        """One search of all lines is far quicker than one of each, unless the pattern runs on."""
+        if self._regex is None or self._by_line:
+            return False
+        try:
+            return not self._regex.search(text, timeout=_GLANCE_SECONDS, concurrent=True)
+        except TimeoutError:
+            return False
 
     def _find(self, text: str, path: str) -> int:
         if self._regex is None:

@@ -122,5 +122,8 @@ def _job(
     named = [word for word in server.argv if os.path.isabs(word) and os.path.exists(word)]
     # What lies in the workspace is there already, writable and with the envelope's masks.
     reads = [path for path in (*server.reads, *named) if not root.locate(path).inside]
+    for program in set(server.argv[:1]) & set(reads):
+        # The sandbox shows the toolchains on the path, and a venv's program needs its venv.
+        search_path += os.pathsep + os.path.dirname(program)
     env = {variable: values[variable] for variable in server.env}
     return Job(server.argv, root, judge, search_path, env=env, reads=reads, hosts=(server.hosts,))

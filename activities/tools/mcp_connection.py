@@ -8,7 +8,7 @@ from typing import Any
 
 import anyio
 import mcp.types
-from mcp import Client, MCPError
+from mcp import ClientSession, MCPError
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from remit import __version__
@@ -44,7 +44,7 @@ class Connection:
     ) -> None:
         self._server, self._values, self._job, self._idle = server, values, job, idle_seconds
         self.listed: list[mcp.types.Tool] = []
-        self._client: Client | None = None
+        self._client: ClientSession | None = None
         self._settled = asyncio.Event()
         self._life = anyio.CancelScope(deadline=anyio.current_time() + START_SECONDS)
         self._users = 0
@@ -74,6 +74,7 @@ class Connection:
             self._users -= 1
         if self._client is None:
             raise ToolError(self._failure("could not be started"))
+        self._rest()
 
     async def close(self) -> None:
         self._lose("its session was closed")
@@ -85,8 +86,7 @@ class Connection:
         self._life.deadline = math.inf
         try:
             async with asyncio.timeout(CALL_SECONDS):
-                # Not `Client.call_tool`, which sends a call again when the server asks it to.
-                result = await self._client.session.call_tool(name, arguments)
+                result = await self._client.call_tool(name, arguments)
         except asyncio.CancelledError:
             await self._stop_call()
             raise
@@ -157,12 +157,17 @@ class Connection:
     async def _speak(self, transport: AbstractAsyncContextManager[Streams]) -> None:
         with self._life:
             identity = mcp.types.Implementation(name="remit", version=__version__)
-            async with Client(
-                transport, client_info=identity, cache=None, validate_tool_results=False
-            ) as client:
+            async with (
+                transport as streams,
+                ClientSession(
+                    *streams, client_info=identity, validate_tool_results=False
+                ) as client,
+            ):
+                await _greet(client)
                 self.listed = await _list_tools(client)
                 self._client = client
-                self._life.deadline = anyio.current_time() + self._idle
+                self._life.deadline = math.inf
+                self._rest()
                 self._settled.set()
                 await anyio.sleep_forever()
 
@@ -182,13 +187,29 @@ class Connection:
         return text
 
 
-async def _list_tools(client: Client) -> list[mcp.types.Tool]:
-    if client.server_capabilities.tools is None:
+async def _greet(client: ClientSession) -> None:
+    """The older handshake comes first, because the newer one crashes some older servers.
+
+    The library's `Client` has them the other way round, and also sends some calls twice.
+    """
+    try:
+        await client.initialize()
+    except ConnectionClosedError:
+        raise
+    except MCPError as refusal:
+        try:
+            await client.discover()
+        except MCPError:
+            raise refusal from None
+
+
+async def _list_tools(client: ClientSession) -> list[mcp.types.Tool]:
+    if not client.server_capabilities or client.server_capabilities.tools is None:
         return []
     tools: dict[str, mcp.types.Tool] = {}
     cursor = None
     for _ in range(MAX_TOOLS):
-        page = await client.list_tools(cursor=cursor)
+        page = await client.list_tools(params=mcp.types.PaginatedRequestParams(cursor=cursor))
         tools |= {tool.name: tool for tool in page.tools}
         if len(tools) > MAX_TOOLS:
             break
