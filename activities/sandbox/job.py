@@ -70,6 +70,8 @@ class Running:
     wait: Callable[[], Awaitable[int]]
     """The exit code, once the process and all its descendants are gone."""
     kill: Callable[[], None]
-    masked: tuple[str, ...] = ()
-    notes: list[str] = field(default_factory=list)
+    outdated: Callable[[], Awaitable[bool]]
+    """Whether a file to mask has appeared or been replaced since it started. If so, restart it."""
+    masked: tuple[str, ...]
+    notes: list[str]
     """Complete only once the sandbox is closed."""

@@ -10,7 +10,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import IO, NamedTuple, TypeVar
 
-from remit.activities.sandbox.job import Running, SandboxError
+from remit.activities.sandbox.job import SandboxError
 from remit.activities.sandbox.mounts import PRIVATE, Mount, Passed, as_arguments
 from remit.activities.sandbox.proxy import Proxy
 from remit.activities.sandbox.system import HOSTNAME, identity
@@ -48,7 +48,7 @@ class Unbuilt(SandboxError):
 
 
 @asynccontextmanager
-async def launch(bwrap: Path, layout: Layout, proxy: Proxy | None) -> AsyncIterator[Running]:
+async def launch(bwrap: Path, layout: Layout, proxy: Proxy | None) -> AsyncIterator["Process"]:
     check_words(layout.argv, *layout.env, *layout.env.values(), layout.cwd)
     stack = AsyncExitStack()
     try:
@@ -72,8 +72,8 @@ async def launch(bwrap: Path, layout: Layout, proxy: Proxy | None) -> AsyncItera
                 pass_fds=passed.descriptors,
                 start_new_session=True,
             )
-        process = _Process(popen, status_pipe, stack)
-        running = await to_the_end(process.attach())
+        process = Process(popen, status_pipe, stack)
+        await to_the_end(process.attach())
         try:
             if proxy and process.pid:
                 stack.push_async_callback(proxy.close)
@@ -82,11 +82,11 @@ async def launch(bwrap: Path, layout: Layout, proxy: Proxy | None) -> AsyncItera
             if popen.poll() is None:  # else bubblewrap's own complaint says more
                 raise
         gate_pipe.close()
-        if (first := await running.stderr.read(1)) != _READY:
+        if (first := await process.stderr.read(1)) != _READY:
             process.kill()
-            complaint = (first + await running.stderr.read()).decode(errors="replace")
+            complaint = (first + await process.stderr.read()).decode(errors="replace")
             raise Unbuilt(" ".join(complaint.split()).removeprefix("bwrap: "))
-        yield running
+        yield process
     finally:
         await to_the_end(stack.aclose())
 
@@ -104,7 +104,7 @@ async def to_the_end(work: Awaitable[T]) -> T:
     return task.result()
 
 
-class _Process:
+class Process:
     """Not asyncio's subprocess, which takes a thread and cannot end while output is unread."""
 
     def __init__(
@@ -114,9 +114,10 @@ class _Process:
         self.pid = 0
         """Of the first process in the sandbox."""
 
-    async def attach(self) -> Running:
+    async def attach(self) -> None:
         status = await self._reader(self._status)
-        stdout, stderr = [await self._reader(p) for p in (self._popen.stdout, self._popen.stderr)]
+        self.stdout = await self._reader(self._popen.stdout)
+        self.stderr = await self._reader(self._popen.stderr)
         loop = asyncio.get_running_loop()
         pipe, protocol = await loop.connect_write_pipe(
             lambda: asyncio.StreamReaderProtocol(asyncio.StreamReader()), self._popen.stdin
@@ -125,8 +126,10 @@ class _Process:
         self.pid = json.loads(await status.readline() or "{}").get("child-pid", 0)
         self._exit = asyncio.create_task(self._reap(status))
         self._stack.push_async_callback(self._stop)
-        stdin = asyncio.StreamWriter(pipe, protocol, None, loop)
-        return Running(stdin, stdout, stderr, lambda: asyncio.shield(self._exit), self.kill)
+        self.stdin = asyncio.StreamWriter(pipe, protocol, None, loop)
+
+    async def wait(self) -> int:
+        return await asyncio.shield(self._exit)
 
     def kill(self) -> None:
         """After a moment's warning, in which git removes its lock files."""

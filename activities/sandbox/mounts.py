@@ -8,7 +8,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from remit.activities.sandbox.job import SandboxError
-from remit.activities.sandbox.paths import open_real, parents
+from remit.activities.sandbox.paths import open_real, parents, unescaped
 
 PRIVATE = "/run/remit"
 MAX_MOUNTS = 900
@@ -64,6 +64,16 @@ def _matters(mount: Mount, outer: Kind) -> bool:
     if mount.kind >= Kind.STAND_IN:
         return outer in (Kind.SHOW, Kind.WRITE, Kind.READ)
     return mount.kind is Kind.SCRATCH or mount.kind is not outer
+
+
+def mount_points(pid: int) -> set[str]:
+    """As the process sees them. None once it is gone."""
+    try:
+        with open(f"/proc/{pid}/mountinfo", "rb") as table:
+            escaped = [line.split(b" ")[4] for line in table]
+    except OSError:
+        return set()
+    return set(map(unescaped, escaped))
 
 
 def as_arguments(arranged: list[tuple[Mount, Mount | None]], passed: "Passed") -> list[str]:

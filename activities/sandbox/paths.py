@@ -25,6 +25,11 @@ def beside(path: str) -> Iterator[int]:
         os.close(directory)
 
 
+def unescaped(name: bytes) -> str:
+    """From C's backslash escapes, in which git and the kernel write unusual names."""
+    return os.fsdecode(name.decode("unicode_escape").encode("latin-1"))
+
+
 def parents(path: str) -> Iterator[str]:
     while path := path.rpartition("/")[0]:
         yield path

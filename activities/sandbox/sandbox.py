@@ -9,7 +9,6 @@ import tempfile
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import replace
 from pathlib import Path
 
 from remit.activities.sandbox import faults, proxy, system
@@ -17,7 +16,7 @@ from remit.activities.sandbox.disarm import Disarming
 from remit.activities.sandbox.history import Held
 from remit.activities.sandbox.job import Finished, Job, Running, SandboxError
 from remit.activities.sandbox.launch import Layout, Unbuilt, launch, to_the_end
-from remit.activities.sandbox.mounts import Kind, Mount, arrange
+from remit.activities.sandbox.mounts import Kind, Mount, arrange, mount_points
 from remit.activities.sandbox.network import Guard, Resolver, system_resolver
 from remit.activities.sandbox.output import Capture
 from remit.activities.sandbox.paths import follow
@@ -112,10 +111,15 @@ class Sandbox:
             if writes:
                 stack.push_async_callback(_disarm, Disarming(workspace, found), view)
             try:
-                running = await stack.enter_async_context(launch(bwrap, layout, way_out))
+                process = await stack.enter_async_context(launch(bwrap, layout, way_out))
             except Unbuilt as error:
                 raise SandboxError(faults.explain(str(error), bwrap)) from None
-            yield replace(running, masked=tuple(view.masked), notes=view.notes)
+            yield Running(
+                *(process.stdin, process.stdout, process.stderr, process.wait, process.kill),
+                outdated=functools.partial(self._outdated, job, process.pid, secretive),
+                masked=tuple(view.masked),
+                notes=view.notes,
+            )
 
     def require(self) -> Path:
         if not self.bwrap or not os.access(self.bwrap, os.X_OK):
@@ -158,6 +162,24 @@ class Sandbox:
             *("-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null", *args),
         )
         return Job(argv, job.root, job.judge, job.search_path, env=_NO_FETCHING, inspects=True)
+
+    async def _outdated(self, job: Job, pid: int, secretive: Mapping[Repository, Held]) -> bool:
+        """The kernel drops a mask when its file is replaced from outside, as editors do."""
+        found = await asyncio.to_thread(self.workspace(job).find)
+        if not job.reads_history and (await self.secretive(job, found)).keys() - secretive.keys():
+            return True
+
+        def uncovered() -> bool:
+            view = View(job, found)
+            view.mask({})
+            covered = mount_points(pid)
+            under_cover = [path for one in secretive for path in one[1:]]
+            return any(
+                not any(under(path, cover) for cover in under_cover)
+                for path in view.hidden - covered
+            )
+
+        return await asyncio.to_thread(uncovered)
 
     def _plan(
         self, job: Job, found: Findings, secretive: Mapping[Repository, Held], writes: bool

@@ -27,6 +27,8 @@ GIT_SETTINGS = (
     ("gc.auto", "0"),
     ("gc.worktreePruneExpire", "never"),
     ("maintenance.auto", "false"),
+    # Root's files seem to have another owner here, and git would read every one of them again.
+    ("core.checkStat", "default" if os.getuid() else "minimal"),
 )
 
 

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 from pydantic import Field
 
+from remit.activities.sandbox.paths import unescaped
 from remit.activities.tools.files_access import AtPath, as_text, looks_binary, shown
 from remit.activities.tools.git_repository import Git
 from remit.activities.tools.tool import Arguments, Context, Output, ToolError
@@ -164,7 +165,10 @@ def _blame_lines(said: bytes, git: Git) -> str:
         elif not row.startswith(b"\t"):
             about[key] = value
         else:
-            origin = git.path_of(_unquoted(about[b"filename"]), git.repository.top)
+            origin = git.path_of(
+                unescaped(about[b"filename"].removeprefix(b'"').removesuffix(b'"')),
+                git.repository.top,
+            )
             text = as_text(row[1:])
             if git.withholds(origin):
                 git.left_out.add(origin)
@@ -174,12 +178,6 @@ def _blame_lines(said: bytes, git: Git) -> str:
             lines.append(f"{commit[:8].decode()} {day} {author} {len(lines) + 1}: {text}")
             commit = b""
     return "\n".join(lines)
-
-
-def _unquoted(name: bytes) -> str:
-    if name.startswith(b'"'):
-        name = name[1:-1].decode("unicode_escape").encode("latin-1")
-    return os.fsdecode(name)
 
 
 def _withheld(path: str) -> ToolError:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from remit.activities.sandbox.history import Change, Held, changes
+from remit.activities.sandbox.history import Change, Held, blob_ids, changes
 from remit.activities.sandbox.job import Finished, Job
 from remit.activities.sandbox.repositories import GitConfig, Repository
 from remit.activities.sandbox.workspace import Findings, Workspace
@@ -182,7 +182,10 @@ class Git:
         names: set[str] = set()
         for change in found:
             paths = [self.path_of(name) for name in change.paths]
-            if any(map(self.withholds, paths)) or self.is_copy(paths, change.blobs, blobs):
+            ids = list(change.blobs)
+            if blobs and change.status != "D" and not ids[1].strip("0"):  # git has not hashed it
+                ids += blob_ids(os.path.join(self.base, change.paths[-1]))
+            if any(map(self.withholds, paths)) or self.is_copy(paths, ids, blobs):
                 names.update(change.paths)
         return names
 
