@@ -86,8 +86,7 @@ class Disarming:
             kept = [(k, v) for k, v in settings or () if self._harmless(k, v, git_dir)]
             if kept != settings:
                 self._set_aside(path)
-                with open(open_real(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL), "wb") as file:
-                    file.write(os.fsencode(config_text(kept)))
+                _create(path, config_text(kept))
 
     def _settings(self, path: str) -> list[tuple[str, str]] | None:
         """None where they cannot be vouched for."""
@@ -131,8 +130,15 @@ class Disarming:
         return os.path.relpath(path, self._workspace.path)
 
 
+def _create(path: str, text: str) -> None:
+    with beside(path) as directory:
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+        with open(os.open(os.path.basename(path), flags, 0o666, dir_fd=directory), "wb") as file:
+            file.write(os.fsencode(text))
+
+
 def _unlock(directory: str) -> None:
-    descriptor = open_real(directory, os.O_PATH | os.O_DIRECTORY)
+    descriptor = open_real(directory)
     try:
         if (mode := stat.S_IMODE(os.fstat(descriptor).st_mode)) & 0o700 != 0o700:
             os.chmod(f"/proc/self/fd/{descriptor}", mode | 0o700)

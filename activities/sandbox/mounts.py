@@ -81,6 +81,8 @@ def as_arguments(arranged: list[tuple[Mount, Mount | None]], passed: "Passed") -
     for (path, kind, source), _ in arranged:
         if kind is Kind.LINK:
             words += ["--symlink", source, path]
+        elif kind is Kind.SHOW and _is_small_setting(path):  # a copy costs less than a mount
+            words += ["--file", passed.add(os.open(path, os.O_RDONLY)), path]
         elif kind in (Kind.SHOW, Kind.STAND_IN):
             words += ["--ro-bind-try", source or path, path]
         elif kind in (Kind.WRITE, Kind.READ):
@@ -95,6 +97,11 @@ def as_arguments(arranged: list[tuple[Mount, Mount | None]], passed: "Passed") -
             words += ["--perms", "0111" if kind is Kind.CLOSE else "0", "--tmpfs", path]
             last += ["--remount-ro", path]
     return words + last
+
+
+def _is_small_setting(path: str) -> bool:
+    readable = path.startswith("/etc/") and os.path.isfile(path) and os.access(path, os.R_OK)
+    return readable and os.path.getsize(path) < 1 << 18
 
 
 def _pins(arranged: list[tuple[Mount, Mount | None]], passed: "Passed") -> list[str]:
@@ -131,7 +138,7 @@ class Passed(ExitStack):
         return str(descriptor)
 
     def path(self, real: str) -> str:
-        return self.add(open_real(real, os.O_PATH))
+        return self.add(open_real(real))
 
     def data(self, content: bytes) -> str:
         """Through a pipe, so that it is never on disk."""

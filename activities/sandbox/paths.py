@@ -4,21 +4,22 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from remit.policies.containment import Escape, Root, under
+from remit.policies.containment import Escape, under
 
 
-def open_real(path: str, flags: int) -> int:
-    """`path` was real when it was found. If it no longer is, nothing is opened."""
-    root = Root("/")
-    if root.locate(path).resolved != path[1:]:
+def open_real(path: str) -> int:
+    """An `O_PATH` descriptor. `path` was real when it was found, and must still be."""
+    descriptor = os.open(path, os.O_PATH)
+    if os.readlink(f"/proc/self/fd/{descriptor}") != path:
+        os.close(descriptor)
         raise Escape(f"{path} changed after it was checked. Try again")
-    return root.open(path, flags)
+    return descriptor
 
 
 @contextmanager
 def beside(path: str) -> Iterator[int]:
     """A descriptor of the directory that holds `path`, which may itself be a link."""
-    directory = open_real(os.path.dirname(path), os.O_PATH | os.O_DIRECTORY)
+    directory = open_real(os.path.dirname(path))
     try:
         yield directory
     finally:

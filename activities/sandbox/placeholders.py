@@ -42,11 +42,13 @@ def hold(placeholder: Placeholder) -> Iterator[str]:
                 _release(directory, name, descriptor)
 
 
-def is_placeholder(path: str) -> bool:
+def real_mode(path: str) -> int:
+    """Zero where there is nothing, or only a placeholder, which may go at any moment."""
     try:
-        return bool(os.lstat(path).st_mode & stat.S_ISVTX)
+        mode = os.lstat(path).st_mode
     except OSError:
-        return False
+        return 0
+    return 0 if mode & stat.S_ISVTX else mode
 
 
 def _take(directory: int, name: str, text: str | None) -> int | None:

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from contextlib import suppress
 from os.path import dirname, isdir, join, realpath
 from typing import NamedTuple
 
@@ -146,10 +147,10 @@ def read_line(path: str) -> str:
 
 def read_text(path: str) -> str:
     """Empty unless it is a readable file."""
-    if not os.path.isfile(path) or not os.access(path, os.R_OK):
-        return ""
-    with open(path, "rb") as file:
-        return os.fsdecode(file.read(1 << 18))
+    if os.path.isfile(path):
+        with suppress(OSError), open(path, "rb") as file:
+            return os.fsdecode(file.read(1 << 18))
+    return ""
 
 
 def config_text(settings: list[tuple[str, str]]) -> str:

@@ -10,7 +10,7 @@ _TREES = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/
 # Named one by one: for root, every file in /etc is readable, keys and password hashes too.
 _ETC = (
     *("alternatives", "ld.so.cache", "ld-musl-*", "localtime", "os-release", "protocols"),
-    *("services", "mime.types", "fonts", "terminfo", "java*", "maven/m2.conf", "php*", "R"),
+    *("services", "mime.types", "fonts", "java*", "maven/m2.conf", "maven/logging", "php*", "R"),
     *("ssl/certs", "ssl/cert.pem", "ssl/ca-bundle.pem", "ssl/openssl.cnf", "crypto-policies"),
     *("pki/tls/certs", "pki/tls/cert.pem", "pki/ca-trust", "ca-certificates/extracted"),
 )

@@ -38,7 +38,7 @@ class Toolchains:
     ) -> None:
         self.mounts: set[Mount] = set()
         self._workspace, self._home, self._judge, self._watch = workspace, home, judge, watch
-        self._system = [mount.path for mount in system_mounts() if mount.kind is Kind.SHOW]
+        self._system = tuple(f"{m.path}/" for m in system_mounts() if m.kind is Kind.SHOW)
         self._listed: set[str] = set()
         entries = [entry for entry in search_path.split(":") if entry.startswith("/")]
         for entry in dict.fromkeys([*entries, *(f"{workspace}/{v}" for v in _USUAL_VENVS)]):
@@ -52,8 +52,12 @@ class Toolchains:
         """The real path, made reachable by the same links as on the host."""
         links, real = follow(path, self._workspace)
         if real and os.path.exists(real):
-            self.mounts.update(Mount(link, Kind.LINK, to) for link, to in links.items())
+            self._add_links(links)
         return real
+
+    def _add_links(self, links: dict[str, str]) -> None:
+        outside = (link for link in links if not self._in_system(link))
+        self.mounts.update(Mount(link, Kind.LINK, links[link]) for link in outside)
 
     def _show(self, path: str) -> None:
         real = self._reach(path)
@@ -126,7 +130,7 @@ class Toolchains:
         if not real or under(real, self._workspace) or basename(dirname(real)) != "bin":
             return
         if glob.glob("lib/python*/os.py", root_dir=dirname(dirname(real))):
-            self.mounts.update(Mount(path, Kind.LINK, to) for path, to in links.items())
+            self._add_links(links)
             self._add_directory(dirname(real))
 
     def _withheld(self, path: str, tree: bool = False) -> bool:
@@ -135,7 +139,7 @@ class Toolchains:
         return action > self._judge.withheld("/any/other")
 
     def _in_system(self, path: str) -> bool:
-        return any(under(path, tree) for tree in self._system)
+        return f"{path}/".startswith(self._system)
 
 
 def trusted_program(name: str, search_path: str, workspace: str) -> str | None:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 from collections.abc import Collection, Mapping
 from os.path import isdir
 
@@ -9,7 +10,7 @@ from remit.activities.sandbox.history import Held
 from remit.activities.sandbox.job import Job
 from remit.activities.sandbox.mounts import Kind, Mount
 from remit.activities.sandbox.paths import follow, parents
-from remit.activities.sandbox.placeholders import Placeholder, is_placeholder
+from remit.activities.sandbox.placeholders import Placeholder, real_mode
 from remit.activities.sandbox.repositories import Repository
 from remit.activities.sandbox.survey import Mark, Sign
 from remit.activities.sandbox.system import certificate_bundle
@@ -83,10 +84,8 @@ class View:
         for mark in self._found.marks:
             if mark.sign is Sign.OPEN and not mark.is_link:
                 self._access[mark.path] = Kind.WRITE
-            elif mark.sign is Sign.WALLED and not mark.is_link and not is_placeholder(mark.path):
-                self._access[mark.path] = Kind.READ
-            elif mark.sign is Sign.WALLED and mark.is_link and (real := self._real(mark)):
-                self._access[real] = Kind.READ
+            elif mark.sign is Sign.WALLED and not mark.path.endswith("/.remit"):
+                self._access |= {real: Kind.READ} if (real := self._real(mark)) else {}
             elif mark.sign is Sign.GIT_POINTER and isdir(mark.path):
                 self._route(mark.path)
             elif mark.sign in (Sign.REMIT, Sign.GIT_POINTER):
@@ -121,10 +120,10 @@ class View:
         if not (real := self._route(path)):
             return
         way = [step for step in (real, *parents(real)) if self._exposed(os.path.dirname(step))]
-        first = next((p for p in reversed(way) if not isdir(p) or is_placeholder(p)), real)
-        if os.path.exists(first) and not is_placeholder(first):
+        first = next((p for p in reversed(way) if not stat.S_ISDIR(real_mode(p))), real)
+        if real_mode(first) or first == self._workspace:
             self._guarded.add(first)
-        elif is_placeholder(first) or not _within(first, self._guarded | {*self._job.root.closed}):
+        elif os.path.lexists(first) or not _within(first, self._guarded | {*self._job.root.closed}):
             self.placeholders.append(Placeholder(first, text if first == real else None))
 
     def _route(self, path: str) -> str | None:

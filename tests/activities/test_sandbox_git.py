@@ -197,6 +197,19 @@ async def test_one_sandbox_ending_does_not_unprotect_another(make_context, works
     assert tree(workspace) == before
 
 
+async def test_many_sandboxes_share_a_workspace(make_context, workspace):
+    commit(workspace, {"a": "a"})
+    context, before = make_context(**AUTO), tree(workspace)
+    line = "git status -s; mkdir -p .remit; ! touch .remit/x && ! touch .git/commondir"
+
+    async def several():
+        return [await context.sandbox.run(job(context, line), timeout=60) for _ in range(4)]
+
+    rounds = await asyncio.gather(*(several() for _ in range(6)))
+    assert {(done.exit_code, done.stdout) for one in rounds for done in one} == {(0, b"")}
+    assert tree(workspace) == before
+
+
 def tracked(workspace):
     commit(workspace, {".env": SECRET})
 
