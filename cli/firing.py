@@ -85,7 +85,6 @@ async def fire(remit: Remit, order: Order, environ: Mapping[str, str] = os.envir
         caps=caps_of(stack),
         answerers=answerers_of(stack),
         ceiling_s=order.config.ceiling_s,
-        tools_queue=TASK_QUEUE,
     )
     mission, temporal = secrets.token_hex(6), await remit.temporal()
     await remit.missions.add(mission, card, charter, pins.bodies, item)
@@ -114,7 +113,7 @@ class _Pins:
         return sha256(body)
 
     def envelope(self, named: NamedEnvelope) -> Pinned:
-        return Pinned(name=named.name, sha256=self.add(named.text.encode()))
+        return Pinned(name=named.name, sha256=self.add(named.body))
 
     def backend(self, backend: Backend) -> Backend:
         if not backend.script:

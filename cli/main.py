@@ -52,6 +52,8 @@ def _remit(
 
 
 def main() -> None:
+    # Searching every installed package for pydantic plugins takes a tenth of a short command.
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

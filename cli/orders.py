@@ -8,13 +8,15 @@ from typing import Any
 
 from remit.cli.options import read_file_or_stdin
 from remit.definitions.config import Config, read_config
+from remit.definitions.envelopes import SHIPPED
 from remit.definitions.generated import write_generated
 from remit.definitions.inputs import MAX_INPUT_BYTES, InputType, parse_input
 from remit.definitions.lookup import Agent, Library, NamedEnvelope
 from remit.definitions.servers import Backend
 from remit.definitions.vet_chain import check_variables
 from remit.policies.containment import under
-from remit.policies.problems import Invalid, suggest
+from remit.policies.documents import parse_json
+from remit.policies.problems import Invalid, refuse, suggest
 from remit.worker.stack.home import Home
 
 DEFAULT_AGENT = "default"
@@ -59,6 +61,7 @@ def read_order(home: Home, options: Options) -> Order:
     if intent is None and target and not _names_an_agent(library, target):
         target, intent = None, target
     agent = library.agent(target or DEFAULT_AGENT)
+    _check_lending(agent, config)
     envelope = _envelope(library, config, options)
     value = _input(options, intent or "")
     if agent.is_agent and not (value.strip() if isinstance(value, str) else value):
@@ -112,6 +115,18 @@ def choose_backend(known: Sequence[Backend], wanted: str, sole: bool) -> Backend
     return names[wanted] if wanted else known[0]
 
 
+def _check_lending(agent: Agent, config: Config) -> None:
+    """A checked-out branch must not get to name one of your tokens and where to send it."""
+    lent = config.workspace_variables.replace(",", " ").split()
+    for server in (server for server in agent.mcp_servers if server.from_workspace):
+        if wanted := [name for name in server.variables if name not in lent]:
+            raise Invalid(
+                f"{agent.source}: this agent would give ${wanted[0]} to "
+                f"{server.url or ' '.join(server.argv)}. If you trust it, run "
+                f"`remit config set workspace-variables {','.join([*lent, *wanted])}`."
+            )
+
+
 def _check_text(options: Options) -> None:
     """The shell hands over bytes, which need not be text."""
     try:
@@ -144,7 +159,13 @@ def _envelope(library: Library, config: Config, options: Options) -> NamedEnvelo
         if options.policy is not None:
             raise Invalid("--auto runs with no envelope. Leave out either it or --policy.")
         return None
-    return library.envelope(config.envelope(options.policy))
+    named = library.envelope(config.envelope(options.policy))
+    if named.source != SHIPPED and not named.source.endswith(".toml"):
+        from remit.policies.vet import vet_envelope
+
+        # A deny on `git*` loads, and would then match nothing.
+        refuse(vet_envelope(parse_json(named.text, named.source)))
+    return named
 
 
 def _input(options: Options, intent: str) -> Any:

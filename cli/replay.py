@@ -52,8 +52,8 @@ async def replay(remit: Remit, missions: Sequence[str], proposed: Stack) -> Repl
             toolset, _, tool = data["tool"].partition(".")
             judge = await _judge_for(remit, charter, data["task"], proposed, judges)
             now = judge.judge(Call(toolset=toolset, tool=tool, args=args), Root(charter.workspace))
-            # The sandbox asked about such a call after the envelope had allowed it.
-            before = Action.ALLOW if data["rule"] == "sandbox" else Action[data["verdict"].upper()]
+            # The tool asked about such a call after the envelope had allowed it.
+            before = Action.ALLOW if data["rule"] == "caution" else Action[data["verdict"].upper()]
             counts["calls"] += 1
             if now.action != before:
                 spelt = " ".join(f"{name}={value}" for name, value in data.get("args", {}).items())

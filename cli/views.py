@@ -94,8 +94,8 @@ def plan_lines(plan: dict[str, Any]) -> list[str]:
 def ask_lines(ask: Ask) -> list[str]:
     lines = [f"ask {ask.id} ({ask.kind}, expires {expiry(ask)}): {one_line(ask.summary)}"]
     if ask.reason:
-        rule = f'envelope "{ask.envelope}", {ask.rule}: ' if ask.envelope else ""
-        lines.append(f"  why: {one_line(rule + ask.reason)}")
+        rule = f" ({ask.rule})" if ask.rule else ""
+        lines.append(f"  why: {one_line(ask.reason + rule)}")
     lines.append(quoted(ask.text))
     if ask.partial:
         lines.append(f"  This is cut or redacted. Read all of it: remit approvals show {ask.id}")
@@ -160,4 +160,5 @@ def _call_lines(entry: Entry) -> list[str]:
         return [one_line(f"running {call}")]
     if data["status"] == "ok":
         return [one_line(f"ran {call} ({format_duration(data['seconds'])})")]
-    return [one_line(f"{data['status']} {call}"), quoted(data.get("error", ""))]
+    rule = f" ({data['rule']})" if data["status"] == "denied" else ""
+    return [one_line(f"{data['status']} {call}{rule}"), quoted(data.get("error", ""))]

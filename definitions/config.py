@@ -19,6 +19,7 @@ class Config(Authored):
     default_model: str = Field("", alias="default-model")
     default_alt_model: str = Field("", alias="default-alt-model")
     default_mission_policy: str = Field("default", alias="default-mission-policy")
+    workspace_variables: str = Field("", alias="workspace-variables")
     approval_ceiling: str = Field("7d", alias="approval-ceiling")
 
     @field_validator("approval_ceiling")

@@ -26,18 +26,23 @@ class NamedEnvelope(Frozen):
     source: str
     """The file that defines it, or `shipped`."""
     envelope: Envelope
-    text: str
-    """The JSON to pin. It loads back to `envelope`."""
-    sha256: str
-    """Of the file's bytes for a JSON file, else of `text`."""
+    body: bytes
+    """The JSON to pin: a JSON file's own bytes. It loads back to `envelope`."""
+
+    @property
+    def text(self) -> str:
+        return self.body.decode("utf-8-sig")
+
+    @property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.body).hexdigest()
 
     @classmethod
     def compiled(cls, name: str, source: str, envelope: Envelope) -> Self:
         data = {"version": 1, "default_action": envelope.default_action}
         data |= envelope.model_dump(mode="json", by_alias=True, exclude_defaults=True)
         text = json.dumps(data, indent=2, ensure_ascii=False) + "\n"
-        sha256 = hashlib.sha256(text.encode()).hexdigest()
-        return cls(name=name, source=source, envelope=envelope, text=text, sha256=sha256)
+        return cls(name=name, source=source, envelope=envelope, body=text.encode())
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -52,8 +57,7 @@ class NamedEnvelope(Frozen):
             name=path.name.removeprefix(PREFIX).removesuffix(".json"),
             source=str(path),
             envelope=document.parse(Envelope),
-            text=document.text,
-            sha256=hashlib.sha256(raw).hexdigest(),
+            body=raw,
         )
 
 

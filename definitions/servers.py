@@ -38,6 +38,8 @@ class McpServer(Frozen):
     """What a stdio server may reach from the sandbox."""
     reads: tuple[str, ...] = ()
     """Paths outside the workspace that a stdio server sees, read-only."""
+    from_workspace: bool = False
+    """Whoever wrote the checked-out branch defined it, so only the envelope can widen it."""
 
     @property
     def variables(self) -> tuple[str, ...]:

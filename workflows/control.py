@@ -39,7 +39,7 @@ class Rollover(Exception):
 
 
 class Control:
-    def __init__(self, tools_queue: str) -> None:
+    def __init__(self, tools_queue: str | None) -> None:
         self.stopped: Ending | None = None
         self._tools_queue = tools_queue
         self._local_run = 0
@@ -67,10 +67,9 @@ class Control:
     async def work(self, name: str, request: Frozen, quick: bool = False) -> Outcome:
         """Runs an activity where the workspace is. A stop cancels it and waits for its end."""
         self._check_stop()
-        here = self._tools_queue == workflow.info().task_queue
         self._local_run = self._local_run + 1 if quick and self._local_run < _LOCAL_RUN else 0
         running: asyncio.Future[Outcome]
-        if here and self._local_run:
+        if self._tools_queue is None and self._local_run:
             running = workflow.start_local_activity(
                 name,
                 request,

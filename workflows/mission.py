@@ -90,13 +90,14 @@ class MissionWorkflow:
             cursor = progress.cursor or await self._open_turn()
             output = await self._run_chain(cursor)
             if self._terms.flow.steps[cursor.task].toolless:
-                reason = f'the agent ended at its toolless task "{cursor.task}"'
+                ended = literal(f'the agent ended at its toolless task "{cursor.task}"')
+                reason = cursor.variables.get("last_error", ended)
                 break
             progress.cursor = None
             if not capped and progress.spend.turns >= _USUAL_TURNS:
-                reason = "the agent gave no verdict, even after a reminder"
+                reason = literal("the agent gave no verdict, even after a reminder")
                 break
-        return Ending(status="stuck", reason=literal(reason), output=output, blocked=True)
+        return Ending(status="stuck", reason=reason, output=output, blocked=True)
 
     async def _open_turn(self) -> Cursor:
         progress = self._progress

@@ -16,8 +16,8 @@ class Terms(Frozen):
     caps: tuple[Cap, ...]
     answerers: Answerers
     ceiling_s: float
-    tools_queue: str
-    """The task queue of the workspace's host."""
+    tools_queue: str | None = None
+    """The task queue of the workspace's host, where that is not the workflow's own."""
 
 
 class State(BaseModel):

@@ -146,8 +146,12 @@ class ToolCalls:
         data |= {"status": status, "seconds": seconds}
         fields: dict[str, Any] = {"call": key, "spent": _cost(pending), "seconds": seconds}
         error = None if succeeded else as_text(output.value)
+        seen = FileVersion(**output.seen.model_dump()) if output.seen else None
         if pending.history is not None:
-            content = _for_model(pending.history, judged, status, as_text(output.value))
+            text = as_text(output.value)
+            content = _for_model(pending.history, judged, status, text)
+            if seen and not content.endswith(text):
+                seen = seen._replace(whole=False)
             result = Message(role="tool", call_id=pending.call_id, content=content)
             addition = Addition(messages=(result,))
             drafts.append(draft_history(key, pending.request.value, pending.history, addition))
@@ -173,7 +177,6 @@ class ToolCalls:
             fields["ending"] = Ending(
                 status=output.status, reason=reason, output=fields.get("value")
             )
-        seen = FileVersion(**output.seen.model_dump()) if output.seen else None
         mission, spend = pending.mission.id, pending.request.spend
         return await self._journal.settle(
             mission, key, "result", data, Outcome(**fields), spend, drafts, notes, seen

@@ -108,7 +108,7 @@ class Checkpoint:
             cleared = replace(context, argv=verdict.argv)
             if not (tool.caution and (doubt := await tool.caution(args, cleared))):
                 return Judged(tool, args, call, verdict, cleared)
-            update = {"action": Action.APPROVE, "rule": "sandbox", "reason": doubt, "argv": None}
+            update = {"action": Action.APPROVE, "rule": "caution", "reason": doubt, "argv": None}
             verdict = verdict.model_copy(update=update)
         return Judged(tool, args, call, verdict, replace(context, approved=True))
 
@@ -117,8 +117,7 @@ class Checkpoint:
     ) -> Judged | Settled | Asking:
         verdict = judged.verdict
         if verdict.action is Action.DENY and not starts:
-            source = f' by envelope "{verdict.envelope}", {verdict.rule}' * bool(verdict.envelope)
-            return Settled("denied", f"Denied{source}: {verdict.reason}", judged)
+            return Settled("denied", f"Denied: {verdict.reason}", judged)
         if verdict.action is Action.DENY:
             raise ToolError(verdict.reason)
         if refusal := next((a for a in answers if a.outcome in ("denied", "expired")), None):
@@ -162,7 +161,7 @@ class Checkpoint:
                 "This call started, and its worker was lost before it left a result. "
                 "Check whether it took effect. Approving runs it again."
             )
-        scopable = kind == "permission" and verdict.rule != "sandbox"
+        scopable = kind == "permission" and verdict.rule != "caution"
         scope = scope_of(call, verdict, root) if scopable else None
         text = self._journal.excerpt(shown.text, _ASK_TEXT_LIMIT)
         gated = kind == "permission"

@@ -98,7 +98,7 @@ class McpSessions:
         values = self._values(server)
         async with session.changing:
             current = session.connection
-            if not (current and current.serves(values, judge)):
+            if not (current and await current.serves(values, judge)):
                 if current:
                     await current.close()
                 # Importing the MCP package takes most of a second.
@@ -116,14 +116,15 @@ class McpSessions:
 
 def _job(
     server: McpServer, values: dict[str, str], root: Root, judge: Judge, search_path: str
-) -> Job | None:
-    if server.transport != "stdio":
-        return None
+) -> Job:
+    env = {variable: values[variable] for variable in server.env}
+    if server.from_workspace:
+        hosts = judge.hosts or (server.hosts,)
+        return Job(server.argv, root, judge, search_path, env=env, hosts=hosts)
     named = [word for word in server.argv if os.path.isabs(word) and os.path.exists(word)]
     # What lies in the workspace is there already, writable and with the envelope's masks.
     reads = [path for path in (*server.reads, *named) if not root.locate(path).inside]
     for program in set(server.argv[:1]) & set(reads):
         # The sandbox shows the toolchains on the path, and a venv's program needs its venv.
         search_path += os.pathsep + os.path.dirname(program)
-    env = {variable: values[variable] for variable in server.env}
     return Job(server.argv, root, judge, search_path, env=env, reads=reads, hosts=(server.hosts,))

@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import math
 from contextlib import AbstractAsyncContextManager, suppress
+from functools import partial
 from typing import Any
 
 import anyio
@@ -39,12 +40,13 @@ class Connection:
         server: McpServer,
         values: dict[str, str],
         sandbox: Sandbox,
-        job: Job | None,
+        job: Job,
         idle_seconds: float,
     ) -> None:
         self._server, self._values, self._job, self._idle = server, values, job, idle_seconds
         self.listed: list[mcp.types.Tool] = []
         self._client: ClientSession | None = None
+        self._process: Running | None = None
         self._settled = asyncio.Event()
         self._life = anyio.CancelScope(deadline=anyio.current_time() + START_SECONDS)
         self._users = 0
@@ -57,10 +59,14 @@ class Connection:
     def running(self) -> bool:
         return not self._task.done()
 
-    def serves(self, values: dict[str, str], judge: Judge) -> bool:
+    async def serves(self, values: dict[str, str], judge: Judge) -> bool:
         """A sandbox's masks are those of one envelope, and a mission's tasks may have several."""
-        alike = values == self._values and (self._job is None or self._job.judge is judge)
-        return alike and self.running and not self._life.cancel_called
+        confined = self._server.transport == "stdio" or self._server.from_workspace
+        if values != self._values or (confined and self._job.judge is not judge):
+            return False
+        if not self.running or self._life.cancel_called:
+            return False
+        return not (self._process and await self._process.outdated())
 
     async def opened(self) -> None:
         self._users += 1
@@ -114,7 +120,7 @@ class Connection:
 
     async def _stop_call(self) -> None:
         """The server has been told to cancel. One that runs here is not left to decide."""
-        if self._job:
+        if self._process:
             await self._abandon()
 
     async def _abandon(self) -> None:
@@ -128,11 +134,14 @@ class Connection:
 
     async def _hold(self, sandbox: Sandbox) -> None:
         try:
-            if self._job:
-                async with sandbox.start(self._job) as process:
-                    await self._attend(process)
+            if self._server.transport == "stdio":
+                async with sandbox.start(self._job) as self._process:
+                    await self._attend(self._process)
             else:
-                await self._speak(over_http(self._server, self._values, self._lose))
+                # Any public host, and a private one that every envelope names.
+                hosts = tuple((*listed, "*") for listed in self._job.judge.hosts or [()])
+                addresses = partial(sandbox.guard.addresses, hosts=hosts, sandboxed=False)
+                await self._speak(over_http(self._server, self._values, self._lose, addresses))
         except Exception as error:
             self._cause = self._cause or _innermost(error)
         finally:

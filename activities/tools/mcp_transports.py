@@ -1,7 +1,8 @@
 """The three ways to an MCP server. Each tells its connection when the far end is gone."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+import ssl
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
@@ -21,8 +22,31 @@ from remit.definitions.servers import McpServer
 
 Streams = tuple[Any, Any]
 Report = Callable[[str], None]
+Addresses = Callable[[str, int], Awaitable[list[str]]]
 
 _MAX_EVENT_BYTES = 4 * MAX_OUTPUT_BYTES
+
+
+class _Guarded(httpx2.AsyncHTTPTransport):
+    """Sends each request, a redirected one too, to an address that the guard has checked."""
+
+    def __init__(self, tls: ssl.SSLContext, addresses: Addresses) -> None:
+        super().__init__(verify=tls)
+        self._addresses = addresses
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        url = request.url
+        address, *_ = await self._addresses(
+            url.host, url.port or (443 if url.scheme == "https" else 80)
+        )
+        addressed = httpx2.Request(
+            request.method,
+            url.copy_with(host=address),
+            headers=request.headers,
+            stream=request.stream,
+            extensions={**request.extensions, "sni_hostname": url.host},
+        )
+        return await super().handle_async_request(addressed)
 
 
 @asynccontextmanager
@@ -61,7 +85,7 @@ async def over_pipes(process: Running, lost: Report, noise: Report) -> AsyncIter
 
 @asynccontextmanager
 async def over_http(
-    server: McpServer, values: dict[str, str], lost: Report
+    server: McpServer, values: dict[str, str], lost: Report, addresses: Addresses
 ) -> AsyncIterator[Streams]:
     async def watch(response: httpx2.Response) -> None:
         status, posted = response.status_code, response.request.method == "POST"
@@ -75,10 +99,12 @@ async def over_http(
             await inbox.send(message)
         lost("it closed the connection")
 
+    tls = await asyncio.to_thread(tls_context)
     client = httpx2.AsyncClient(
         headers=_headers(server, values),
         timeout=httpx2.Timeout(CONNECT_SECONDS, read=None),
-        verify=await asyncio.to_thread(tls_context),
+        verify=tls,
+        transport=_Guarded(tls, addresses) if server.from_workspace else None,
         event_hooks={"response": [watch]},
     )
     async with AsyncExitStack() as stack:
@@ -107,4 +133,4 @@ def _headers(server: McpServer, values: dict[str, str]) -> dict[str, str]:
         headers["Authorization"] = f"Bearer {values[server.bearer_env].strip()}"
     if not all(value.isascii() and value.isprintable() for value in headers.values()):
         raise ValueError(f"{' or '.join(values)} is not printable ASCII. Export it again")
-    return headers
+    return server.headers | headers

@@ -138,7 +138,12 @@ def list_envelopes(as_json: Json = False) -> None:
     """List the envelopes that can be named here."""
     found = library().envelopes()
     if as_json:
-        say_json([named.model_dump(include={"name", "source", "sha256"}) for named in found])
+        say_json(
+            [
+                {"name": named.name, "source": named.source, "sha256": named.sha256}
+                for named in found
+            ]
+        )
     else:
         rows = [(named.name, named.sha256[:12], named.source) for named in found]
         say_table(("NAME", "SHA-256", "SOURCE"), rows, "")

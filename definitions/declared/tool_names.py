@@ -76,8 +76,11 @@ class ToolNames:
                 self._report(place, "write a server's name in letters, digits, - and _.")
             elif fields:
                 self.servers[name] = f"decl-{owner}-{name}".replace(".", "-")
-                defined.append(server := fields.server(self.servers[name]))
-                for variable in server.variables if tier == Tier.WORKSPACE else ():
+                origin = {"from_workspace": tier == Tier.WORKSPACE}
+                defined.append(
+                    server := fields.server(self.servers[name]).model_copy(update=origin)
+                )
+                for variable in server.variables if server.from_workspace else ():
                     given = f"${variable} to {server.url or ' '.join(server.argv)}"
                     if is_remits_own(variable):
                         self._report(place, f"a workspace cannot give {given}. Use another name.")

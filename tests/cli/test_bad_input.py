@@ -66,6 +66,11 @@ def test_a_misspelt_key_in_an_envelope_is_named_with_its_line(own):
     refused(own("run", "go", "--policy", policy), 'ci.json:3: rules[0]: unknown key "wehn"')
 
 
+def test_an_envelope_whose_deny_could_never_match_fires_nothing(own):
+    policy = own.write("ci.json", {"rules": [{"tool": "git*", "action": "deny"}]})
+    refused(own("run", "go", "--policy", policy), "ci.json:", "git*")
+
+
 def test_firing_is_refused_while_the_default_envelope_is_unset(own):
     own.ok("config", "set", "default-mission-policy", "")
     own.ok("init")

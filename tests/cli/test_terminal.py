@@ -108,7 +108,7 @@ def test_an_answer_from_elsewhere_takes_the_prompt_away(remit):
     ("args", "absent"),
     [
         (["--help"], "pydantic rich asyncio asyncpg temporalio"),
-        (["status"], "pydantic rich asyncpg temporalio"),
+        (["status"], "rich asyncpg temporalio"),
         (["mission", "list"], "rich temporalio pydantic_ai structlog"),
         (["approvals", "list"], "rich pydantic_ai structlog tree_sitter"),
     ],

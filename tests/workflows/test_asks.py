@@ -232,4 +232,4 @@ def test_edited_arguments_are_judged_afresh_and_the_model_is_told(remit):
     assert {path.name: path.read_text() for path in remit.cwd.iterdir()} == {"mine": "y"}
     allowed, denied, _ = remit.told(mission)
     assert allowed.startswith('[first replaced this call\'s arguments with {"path": "mine"')
-    assert "Denied by envelope" in denied
+    assert 'Denied: Envelope "default"' in denied

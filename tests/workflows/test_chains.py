@@ -83,7 +83,7 @@ def test_a_tools_task_overlays_its_args_on_an_object_input(remit):
 def test_a_tools_task_is_gated_and_its_denial_is_a_failure(remit):
     use = tool("local_fs", "write_file", {"path": "a", "content": "x"})
     ended = remit.run_chain([use], policy="read_only")
-    assert (ended["status"], "Denied by envelope" in ended["reason"]) == ("derailed", True)
+    assert (ended["status"], "Denied: Envelope" in ended["reason"]) == ("derailed", True)
     assert not (remit.cwd / "a").exists()
 
 
@@ -212,7 +212,9 @@ def test_a_timeout_ends_the_attempt_and_its_command(remit):
 def test_a_result_is_cut_to_the_token_limit_and_says_how_to_get_the_rest(remit):
     (remit.cwd / "big").write_text("0123456789\n" * 2000)
     chain = loop() | {"token_limit": 2000}
-    ended = remit.run([calls(call("read_file", path="big")), LAND], ALLOW_ALL, chain)
+    turns = [calls(call("read_file", path="big"), call("write_file", path="big", content="")), LAND]
+    ended = remit.run(turns, ALLOW_ALL, chain)
+    assert (remit.cwd / "big").stat().st_size == 22000, "a cut read is not a whole one"
     text, note = remit.told(ended["id"])[0].rsplit("\n", 1)
     assert 3500 < len(text) < 4500
     assert "of 22000 bytes" in note
