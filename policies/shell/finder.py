@@ -16,7 +16,14 @@ from remit.policies.shell.script import (
     is_too_long,
 )
 from remit.policies.shell.words import decode_escapes
-from remit.policies.shell.wrappers import SHELLS, WRAPPERS, find_commands, shell_call, unwrap
+from remit.policies.shell.wrappers import (
+    SHELLS,
+    WRAPPERS,
+    find_commands,
+    reads_as_bash,
+    shell_call,
+    unwrap,
+)
 
 MAX_DEPTH = 4
 """Scripts within scripts."""
@@ -85,7 +92,9 @@ class Findings:
             call = shell_call(texts)
             deciding = words[: call.operand + 1]
             if "c" in call.letters:
-                self.add_line("".join(texts[call.operand : call.operand + 1]), depth + 1)
+                line = "".join(texts[call.operand : call.operand + 1])
+                self.complete &= reads_as_bash(name, line)
+                self.add_line(line, depth + 1)
             else:
                 self.complete = False
                 if "s" in call.letters or texts[call.operand :][:1] in ([], ["/dev/stdin"]):

@@ -5,6 +5,7 @@ pass for an argument. This follows bash's. It checks no grammar: that is the tre
 """
 
 import re
+from functools import partial
 from typing import Literal
 
 from remit.policies.shell.script import (
@@ -71,12 +72,13 @@ def lex(line: str) -> Script:
     script = Script()
     if _CONTROL.search(line):
         script.obstruct("it holds a control character")
-
-    def read(text: str, at: int, nested: bool, depth: int) -> int:
-        return _Level(text, script, Words(text, script, read, depth)).read(at, nested)
-
-    read(line, 0, False, 0)
+    _read(script, line, 0, False, 0)
     return script
+
+
+def _read(script: Script, text: str, at: int, nested: bool, depth: int) -> int:
+    words = Words(text, script, partial(_read, script), depth)
+    return _Level(text, script, words).read(at, nested)
 
 
 class _Level:
@@ -135,11 +137,11 @@ class _Level:
         elif self._fresh and bare in _KEYWORDS:
             self._mode, construct = _KEYWORDS[bare]
             self._script.obstruct(f"it holds {construct}")
-        elif "=" in word.text and ASSIGNMENT.match(self._text, word.start, word.end):
+        elif "=" in word.text and ASSIGNMENT.match(self._written(word)):
             self._script.obstruct("it sets a variable")
             command.assignments.append(word)
             self._fresh = False
-        elif "[" in word.text and _SUBSCRIPT.match(self._text, word.start, word.end):
+        elif "[" in word.text and _SUBSCRIPT.match(self._written(word)):
             raise Unreadable("bash reads on from a [ in a command's name")
         else:
             command.words.append(word)
@@ -150,6 +152,9 @@ class _Level:
                 self._command.piped_from = command.piped_from
                 return keyword.end()
         return word.end
+
+    def _written(self, word: Word) -> str:
+        return self._text[word.start : word.end].replace("\\\n", "")
 
     def _operator(self, operator: str, at: int) -> int:
         if operator == "(" and self._text.startswith("(", at) and self._mode != "test":

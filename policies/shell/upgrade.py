@@ -13,7 +13,7 @@ from remit.policies.shell.options import basename, parse
 from remit.policies.shell.plan import Pin, Plan, Run, Step
 from remit.policies.shell.quoting import quote
 from remit.policies.shell.script import Command, Redirect, Script, Unreadable
-from remit.policies.shell.wrappers import FIND_ACTIONS, SHELLS, WRAPPERS, shell_call
+from remit.policies.shell.wrappers import FIND_ACTIONS, SHELLS, WRAPPERS, reads_as_bash, shell_call
 from remit.policies.trust import name_of
 from remit.policies.wording import shown
 
@@ -27,7 +27,6 @@ _HARMLESS_OPTION = re.compile(r"[-+][euxo]+|pipefail|errexit|nounset|xtrace")
 _STARTUP_OPTION = re.compile(r"-[lceuxo]+|--login|--norc|--noprofile")
 _TIMEOUT_VALUED = ("-s", "-k", "--signal", "--kill-after")
 _DURATION = re.compile(r"[0-9]+(?:\.[0-9]+)?[smhd]?")
-_BASH_ONLY = re.compile(r"&>|\|&|<<<|\$'|>&\s*[^\s0-9-]")
 
 
 class NotUpgradable(Exception):
@@ -95,7 +94,7 @@ class Upgrade:
     def _inner(self, shell: str, line: str, depth: int) -> Plan:
         if depth == MAX_DEPTH:
             raise NotUpgradable(f"it nests shells deeper than {MAX_DEPTH} levels")
-        if shell != "bash" and _BASH_ONLY.search(line):
+        if not reads_as_bash(shell, line):
             raise NotUpgradable(f"{shell} might not read its script as bash does")
         return self._read(line, lex(line), depth + 1)
 

@@ -12,7 +12,7 @@ _UNQUOTED = re.compile(
     r"""|(?P<process>[<>]\()|(?P<expansion>[$`])|(?P<broken>'|\\\Z)""",
     re.DOTALL,
 )
-_QUOTED = re.compile(r"""[^\\$`"'}\]]+|\\.|.""", re.DOTALL)
+_QUOTED = re.compile(r"""[^\\$`"'}\]<>]+|[<>]\(|\\.|.""", re.DOTALL)
 _EXPANSION = re.compile(
     rf"\${_JOINS}(?:(?P<open>[({{\[])|\w+|[@*#?$!-])|`(?P<ticks>(?:[^`\\]++|\\.)*+)`", re.DOTALL
 )
@@ -46,8 +46,7 @@ class Words:
                 literal &= all(escape[3] in _LETTERS for escape in _ANSI.findall(piece))
                 piece = decode_escapes(piece)
             elif kind == "process":
-                self._script.substitutes = True
-                end = self._read_script(text, end, True, self._depth + 1)
+                end = self._substitution(end)
                 piece, literal = text[at:end], False
             elif kind == "expansion":
                 end = self._expansion(at, in_quotes=False)
@@ -81,6 +80,8 @@ class Words:
                 literal &= piece == "$"
             elif piece[0] == "\\" and piece[1:] in ("\n", "\\", "$", "`", closer or "$"):
                 piece = piece[1:].strip("\n")
+            elif closer == "}" and piece in ("<(", ">(") and not in_quotes:
+                end = self._substitution(end)
             elif closer == "}" and piece == '"':
                 end = self._deeper(text).quoted(end, '"')[2]
             elif closer == "}" and piece == "'" and not in_quotes:
@@ -134,11 +135,15 @@ class Words:
             return self._deeper(text).quoted(end, "]")[2]
         if opener:
             arithmetic = text.startswith("(", end) and self.arithmetic(end)
-            return arithmetic or self._read_script(text, end, True, self._depth + 1)
+            return arithmetic or self._substitution(end)
         if match["ticks"]:
             inner = re.sub(r'\\([\\$`"])' if in_quotes else r"\\([\\$`])", r"\1", match["ticks"])
             self._read_script(inner, 0, False, self._depth + 1)
         return end
+
+    def _substitution(self, at: int) -> int:
+        self._script.substitutes = True
+        return self._read_script(self._text, at, True, self._depth + 1)
 
     def _deeper(self, text: str) -> "Words":
         return Words(text, self._script, self._read_script, self._depth + 1)

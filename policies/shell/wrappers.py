@@ -1,5 +1,6 @@
 """Programs that run another program, and where in their words that one stands."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -7,6 +8,8 @@ from remit.policies.shell.options import parse
 
 SHELLS = {"sh", "bash", "rbash", "dash", "ash", "zsh", "ksh", "mksh", "fish"}
 FIND_ACTIONS = {"-exec", "-execdir", "-ok", "-okdir"}
+
+_BASH_ONLY = re.compile(r"&>|\|&|<<<|\$'|>&\s*[^\s0-9-]")
 
 
 class Wrapper(NamedTuple):
@@ -114,3 +117,8 @@ def shell_call(words: Sequence[str]) -> ShellCall:
             letters += word[1:]
             at += word.lower().count("o")
     return ShellCall(words[1:at], letters, at)
+
+
+def reads_as_bash(shell: str, script: str) -> bool:
+    """To dash, `a &>b c` runs `c`, and `$'` opens an ordinary quote."""
+    return shell == "bash" or not _BASH_ONLY.search(script)

@@ -52,6 +52,8 @@ def test_text_is_split_as_shlex_splits_it(text):
         (". a.sh", ["."], False),
         ("a[ b ]", ["a["], False),
         ("((ls <<E\nrm\nE\n) )", ["((ls"], False),
+        ("sh -c 'ls &>a rm'", ["sh", "ls"], False),
+        ("ls ${a:-<(id)}; A\\\n=1 rm", ["id", "ls", "rm"], True),
         ("ls 'a", ["ls"], False),
     ],
 )
