@@ -67,8 +67,7 @@ class History:
     async def held(self, ask: Ask, present: Sequence[str]) -> Held:
         """`present` are the withheld files in the working tree."""
         async with self._lock:
-            same = self._watch and present == self._present
-            if self._too_long or (same and await asyncio.to_thread(self._unchanged)):
+            if self._too_long or await asyncio.to_thread(self._unchanged, present):
                 return self._held
             watch = await asyncio.to_thread(self._begin, present)
             try:
@@ -79,8 +78,14 @@ class History:
             self._watch, self._present = watch, present
             return self._held
 
-    def _unchanged(self) -> bool:
-        return self._watch is not None and self._watch.unchanged()
+    def is_clean(self, present: Sequence[str]) -> bool:
+        """True only if that is known without running git."""
+        watch, held = self._watch, self._held  # another call may be reading it again just now
+        return not held and self._unchanged(present) and watch is self._watch
+
+    def _unchanged(self, present: Sequence[str]) -> bool:
+        watch = self._watch
+        return watch is not None and present == self._present and watch.unchanged()
 
     def _begin(self, present: Sequence[str]) -> Watch:
         top, git_dir, common = self._repository

@@ -22,7 +22,7 @@ from remit.activities.sandbox.output import Capture
 from remit.activities.sandbox.paths import follow
 from remit.activities.sandbox.placeholders import hold
 from remit.activities.sandbox.repositories import GitConfigs, Repository, config_text
-from remit.activities.sandbox.stamps import Memo
+from remit.activities.sandbox.stamps import Memo, Watch
 from remit.activities.sandbox.toolchains import Toolchains
 from remit.activities.sandbox.view import View
 from remit.activities.sandbox.workspace import Findings, Workspace
@@ -47,6 +47,8 @@ class Sandbox:
         self.bwrap, self.closed = bwrap, tuple(map(os.path.realpath, closed))
         self.guard = Guard(frozenset(own_ports), resolve)
         self._home = os.path.realpath(os.path.expanduser("~"))
+        # They run unconfined, so no command may replace them, even in its own workspace.
+        self._programs = [os.path.realpath(path) for path in (bwrap, sys.executable) if path]
         self._configs = GitConfigs(self._home)
         self._toolchains: Memo[set[Mount]] = Memo(_KEPT_WORKSPACES)
         self._workspace = functools.lru_cache(_KEPT_WORKSPACES)(Workspace)
@@ -99,10 +101,11 @@ class Sandbox:
         What is masked and protected is settled as it starts. Raises `SandboxError`.
         """
         bwrap, workspace = self.require(), self.workspace(job)
-        found = await asyncio.to_thread(workspace.glance if job.inspects else workspace.find)
-        secretive = {} if job.reads_history else await self.secretive(job, found)
         writes = not job.inspects and not job.judge.read_only
-        view, mounts = await asyncio.to_thread(self._plan, job, found, secretive, writes)
+        found, view, host, settled = await asyncio.to_thread(self._look, job, writes)
+        secretive = {} if settled else await self.secretive(job, found)
+        view.hide(secretive)
+        mounts = self._without_closed([*host, *view.mounts()], job.root.path)
         async with AsyncExitStack() as stack:
             for placeholder in dict.fromkeys(view.placeholders):
                 mounts.append(Mount(stack.enter_context(hold(placeholder)), Kind.READ))
@@ -171,7 +174,7 @@ class Sandbox:
 
         def uncovered() -> bool:
             view = View(job, found)
-            view.mask({})
+            view.mask()
             covered = mount_points(pid)
             under_cover = [path for one in secretive for path in one[1:]]
             return any(
@@ -181,36 +184,41 @@ class Sandbox:
 
         return await asyncio.to_thread(uncovered)
 
-    def _plan(
-        self, job: Job, found: Findings, secretive: Mapping[Repository, Held], writes: bool
-    ) -> tuple[View, list[Mount]]:
-        view, workspace = View(job, found), job.root.path
-        view.mask(secretive)
+    def _look(self, job: Job, writes: bool) -> tuple[Findings, View, list[Mount], bool]:
+        """All that reads the disk, in one trip to a thread. Last, whether no history need hide."""
+        workspace = self.workspace(job)
+        found = workspace.glance() if job.inspects else workspace.find()
+        view = View(job, found)
+        view.mask()
         if writes:
-            programs = (os.path.realpath(self.require()), os.path.realpath(sys.executable))
-            view.open_for_writing(self.workspace(job).survey.sealed, programs)
-        host = list(
-            self._toolchains.get(
-                (job.search_path, workspace, job.judge),
-                lambda watch: (
-                    Toolchains(job.search_path, workspace, self._home, job.judge, watch).mounts
-                ),
-            )
+            view.open_for_writing(workspace.survey.sealed, self._programs)
+        settled = job.reads_history or all(
+            workspace.history(one).is_clean(found.withheld_in(one)) for one in found.repositories
         )
-        for path in job.reads:
-            links, real = follow(os.path.join(workspace, path), workspace)
+        return found, view, self._host_mounts(job), settled
+
+    def _host_mounts(self, job: Job) -> list[Mount]:
+        path, workspace, judge = job.search_path, job.root.path, job.judge
+
+        def toolchains(watch: Watch) -> set[Mount]:
+            return Toolchains(path, workspace, self._home, judge, watch).mounts
+
+        host = list(self._toolchains.get((path, workspace, judge), toolchains))
+        for extra in job.reads:
+            links, real = follow(os.path.join(workspace, extra), workspace)
             host += [Mount(link, Kind.LINK, target) for link, target in links.items()]
             host += [Mount(real, Kind.SHOW)] if real and real != "/" else []
         host = [m for m in host if not any(under(m.path, closed) for closed in self.closed)]
-        mounts = [*system.system_mounts(), Mount(self._home_of(job), Kind.SCRATCH)]
-        mounts += host + view.mounts()
+        return [*system.system_mounts(), Mount(self._home_of(job), Kind.SCRATCH), *host]
+
+    def _without_closed(self, mounts: list[Mount], workspace: str) -> list[Mount]:
         for closed in filter(os.path.isdir, self.closed):
             if under(workspace, closed):
                 mounts.append(Mount(closed, Kind.CLOSE))
             else:
                 mounts = [mount for mount in mounts if not under(mount.path, closed)]
                 mounts.append(Mount(closed, Kind.HIDE_TREE))
-        return view, mounts
+        return mounts
 
     def _layout(
         self, job: Job, found: Findings, view: View, mounts: list[Mount], hides_git: bool

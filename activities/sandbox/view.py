@@ -50,14 +50,15 @@ class View:
             if self._guarded.isdisjoint(parents(path))
         ]
 
-    def mask(self, secretive: Mapping[Repository, Held]) -> None:
-        """`secretive` are the repositories to keep from the job."""
+    def hide(self, secretive: Mapping[Repository, Held]) -> None:
         for repository, held in secretive.items():
             self._covers += [Mount(path, Kind.HIDE_TREE) for path in set(repository[1:])]
             self.notes.append(
                 f"The git repository at {self._relative(repository.top)} is hidden from commands "
                 f"that nobody approved, because it {held}. The git tools work on it."
             )
+
+    def mask(self) -> None:
         shown = {f"{self._workspace}/{path}" for path in self._job.shown}
         opened = shown | {parent for path in shown for parent in parents(path)}
         signs = (Sign.ASKS, Sign.DENIED, Sign.SOCKET, Sign.UNLISTED)
@@ -117,6 +118,9 @@ class View:
 
     def _guard(self, path: str, text: str | None = None) -> None:
         """Nothing at `path` can be changed or created."""
+        directory = os.path.dirname(path)
+        if directory in self._guarded and not _is_link_or_placeholder(path):
+            return
         if not (real := self._route(path)):
             return
         way = [step for step in (real, *parents(real)) if self._exposed(os.path.dirname(step))]
@@ -153,6 +157,11 @@ class View:
 
     def _relative(self, path: str) -> str:
         return os.path.relpath(path, self._workspace)
+
+
+def _is_link_or_placeholder(path: str) -> bool:
+    mode = real_mode(path)
+    return stat.S_ISLNK(mode) if mode else os.path.lexists(path)
 
 
 def _within(path: str, directories: set[str]) -> bool:
