@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from remit.activities.redaction import Redactor
 from remit.activities.requests import Outcome, Token
-from remit.activities.values import Draft, Values
+from remit.activities.values import Draft, Values, encodable
 from remit.definitions.chain import Task
 from remit.definitions.flow import first_match
 from remit.policies.compute import Spend
@@ -67,7 +67,7 @@ class Journal:
 
     def excerpt(self, text: str, length: int) -> str:
         """Fit for the ledger and for Temporal. A secret that the cut would split is still found."""
-        redacted = self._redactor.redact(text[: length + 4096])
+        redacted = self._redactor.redact(encodable(text[: length + 4096]))
         whole = len(redacted) <= length and len(text) <= length + 4096
         return redacted if whole else redacted[: length - 1] + "…"
 

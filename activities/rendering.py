@@ -16,6 +16,7 @@ from remit.activities.values import (
     cut,
     draft,
     draft_history,
+    encodable,
     oldest_to_drop,
     unanswered,
 )
@@ -105,7 +106,7 @@ class Rendering:
             name: as_data(await self._values.load(mission.id, ref))
             for name, ref in request.variables.items()
         }
-        return render(template, mission.macros(request.edges, offers), data)
+        return encodable(render(template, mission.macros(request.edges, offers), data))
 
     async def _fail(self, mission: PinnedMission, key: str, text: str) -> Outcome:
         error = draft(f"{key}/error", text)

@@ -40,7 +40,12 @@ def as_text(value: Any) -> str:
     """A conversation reads as its last message."""
     if isinstance(value, History):
         return value.messages[-1].content if value.messages else ""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return encodable(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+
+
+def encodable(text: str) -> str:
+    """A file's name need not be UTF-8, and no payload or provider takes a lone surrogate."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def as_data(value: Any) -> Any:

@@ -39,11 +39,10 @@ async def pending(remit: Remit) -> list[Ask]:
 
 async def find(remit: Remit, prefix: str) -> Found:
     """Among resolved asks too, so that a prefix never comes to mean a later ask."""
-    wanted = prefix.strip().lower()
-    asks = [Ask.model_validate(entry.data) for entry in await remit.ledger.asks(wanted)]
+    asks = [Ask.model_validate(entry.data) for entry in await remit.ledger.asks(prefix)]
     # The memo has an ask a moment before the ledger does.
-    asks = asks or [ask for ask in await pending(remit) if ask.id.startswith(wanted)]
-    ask = asks[only(prefix, [ask.id for ask in asks], "ask", "remit approvals list")]
+    asks = asks or [ask for ask in await pending(remit) if ask.id.startswith(prefix)]
+    ask = asks[only(prefix, [ask.id for ask in asks], "ask")]
     if ask.partial:
         text = await remit.transcripts.value(ask.mission, f"ask/{ask.id}")
         ask = ask.model_copy(update={"text": text, "partial": False})

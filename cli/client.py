@@ -12,6 +12,7 @@ from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
+from remit.cli.options import no_such
 from remit.definitions.answers import Ask
 from remit.definitions.servers import Backend, McpServer
 from remit.policies.problems import Invalid
@@ -75,8 +76,8 @@ class Remit:
         return None
 
     async def find(self, prefix: str) -> Mission:
-        found = await self.missions.starting_with(prefix.strip().lower())
-        return found[only(prefix, [m.id for m in found], "mission", "remit mission list")]
+        found = await self.missions.starting_with(prefix)
+        return found[only(prefix, [m.id for m in found], "mission")]
 
     async def detail(self, prefix: str) -> Detail:
         mission = await self.find(prefix)
@@ -177,10 +178,10 @@ class _UnlessGone:
         return isinstance(error, RPCError) and error.status == RPCStatusCode.NOT_FOUND
 
 
-def only(prefix: str, ids: Sequence[str], what: str, listing: str) -> int:
+def only(prefix: str, ids: Sequence[str], what: str) -> int:
     """The index of the one id that `prefix` stands for."""
-    if not prefix.strip() or not ids:
-        raise Invalid(f'no {what} has an id that starts with "{prefix[:80]}". See `{listing}`.')
+    if not prefix or not ids:
+        raise no_such(what, prefix)
     if len(set(ids)) > 1:
         raise Invalid(f'"{prefix}" could be {" or ".join(sorted(set(ids)))}. Type more of it.')
     return len(ids) - 1

@@ -9,6 +9,7 @@ import typer
 
 import remit
 from remit.cli.commands import agents, approvals, missions, policies, registries, stack
+from remit.cli.options import require_utf8
 from remit.cli.text import one_line, say, tell
 from remit.policies.problems import Invalid
 
@@ -57,6 +58,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
+        require_utf8(*sys.argv[1:])
         app(prog_name="remit")
     except Invalid as invalid:
         first, *others = invalid.problems

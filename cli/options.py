@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
@@ -21,8 +22,28 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+
+def no_such(what: str, prefix: str) -> Invalid:
+    listing = "mission" if what == "mission" else "approvals"
+    return Invalid(
+        f'no {what} has an id that starts with "{prefix[:80]}". See `remit {listing} list`.'
+    )
+
+
+def id_argument(what: str) -> Any:
+    """No stack is started to look for an id that cannot be there."""
+
+    def check(typed: str) -> str:
+        prefix = typed.strip().lower()
+        if not re.fullmatch("[0-9a-f-]+", prefix) or not Home.from_environment().postgres.exists():
+            raise no_such(what, typed)
+        return prefix
+
+    return typer.Argument(metavar="ID", help=f"The {what}'s id, or how it starts.", callback=check)
+
+
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-MissionId = Annotated[str, typer.Argument(metavar="ID", help="A mission's id, or how it starts.")]
+MissionId = Annotated[str, id_argument("mission")]
 Policy = Annotated[
     str | None, typer.Option("--policy", metavar="P", help="The envelope: a name or a file.")
 ]
@@ -42,6 +63,15 @@ def seconds(timeout: str | None) -> float | None:
         return None if timeout is None else parse_duration(timeout)
     except ValueError as error:
         raise Invalid(f"--timeout: {error}.") from None
+
+
+def require_utf8(*words: str) -> None:
+    """The system hands over bytes, which need not be text."""
+    try:
+        " ".join(words).encode()
+    except UnicodeEncodeError as error:
+        near = ascii(error.object[max(error.start - 20, 0) : error.end + 20])
+        raise Invalid(f"{near} is not UTF-8. Pass UTF-8 text and paths.") from None
 
 
 def read_file_or_stdin(name: str, limit: int) -> tuple[str, str]:

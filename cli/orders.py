@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from remit.cli.options import read_file_or_stdin
+from remit.cli.options import read_file_or_stdin, require_utf8
 from remit.definitions.config import Config, read_config
 from remit.definitions.envelopes import SHIPPED
 from remit.definitions.generated import write_generated
@@ -53,7 +53,6 @@ class Order:
 
 
 def read_order(home: Home, options: Options) -> Order:
-    _check_text(options)
     config = read_config(home.path)
     workspace = _workspace(home, options.workspace)
     library = Library(home.path, workspace)
@@ -127,21 +126,11 @@ def _check_lending(agent: Agent, config: Config) -> None:
             )
 
 
-def _check_text(options: Options) -> None:
-    """The shell hands over bytes, which need not be text."""
-    try:
-        "".join([options.target or "", options.intent or "", *options.variables]).encode()
-        os.environ.get("PATH", "").encode()
-        os.path.realpath(options.workspace or ".").encode()
-    except UnicodeEncodeError as error:
-        near = ascii(error.object[max(error.start - 20, 0) : error.end + 20])
-        raise Invalid(f"{near} is not UTF-8. Pass UTF-8 text and paths.") from None
-
-
 def _workspace(home: Home, given: Path | None) -> Path:
     workspace = (given or Path()).resolve()
     if not workspace.is_dir():
         raise Invalid(f"{given}: no such directory. Pass an existing one as --workspace.")
+    require_utf8(str(workspace), os.environ.get("PATH", ""))
     if workspace == home.path or under(str(workspace), str(home.state)):
         raise Invalid(f"{workspace} holds remit's own state. Fire from another directory.")
     return workspace

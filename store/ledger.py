@@ -58,15 +58,18 @@ WITH mission AS (
 ), item AS (
     INSERT INTO items SELECT $1, i.* FROM mission, unnest($6::text[], $7::text[], $8::bytea[]) i
     ON CONFLICT DO NOTHING
+), entry AS (
+    INSERT INTO ledger (mission, seq, key, kind, data)
+    SELECT $1, base + n, key, kind, data::json
+    FROM mission, unnest($2::text[], $3::text[], $4::text[]) WITH ORDINALITY e (key, kind, data, n)
+    ON CONFLICT DO NOTHING RETURNING key
 ), seen AS (
-    INSERT INTO seen_files SELECT $1, $9, $10, $11 FROM mission WHERE $9::bytea IS NOT NULL
+    INSERT INTO seen_files SELECT $1, $9, $10, $11
+    WHERE $9::bytea IS NOT NULL AND EXISTS (SELECT FROM entry)
     ON CONFLICT (mission, path_sha256) DO UPDATE SET sha256 = excluded.sha256,
         whole = excluded.whole OR (seen_files.whole AND seen_files.sha256 = excluded.sha256)
 )
-INSERT INTO ledger (mission, seq, key, kind, data)
-SELECT $1, base + n, key, kind, data::json
-FROM mission, unnest($2::text[], $3::text[], $4::text[]) WITH ORDINALITY e (key, kind, data, n)
-ON CONFLICT DO NOTHING RETURNING key
+SELECT key FROM entry
 """
 _COLUMNS = "key, kind, data, seq, at"
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
+from pydantic_core import from_json
 from temporalio import workflow
 from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
@@ -52,8 +53,11 @@ class MissionWorkflow:
         if name == ANSWER_SIGNAL:
             self._gate.hear(payload)
         elif name == STOP_SIGNAL and payload.metadata.get("encoding") == b"json/plain":
-            reason = workflow.payload_converter().from_payload(payload)
-            self._control.stop(str(reason)[:4000])
+            try:
+                reason = str(from_json(payload.data))[:4000]
+            except ValueError:
+                reason = "stopped"
+            self._control.stop(reason)
 
     async def _live(self) -> str:
         try:

@@ -57,7 +57,8 @@ class ModelCalls:
 
     async def clear(self, mission: PinnedMission, request: ModelRequest) -> ClearedModel | Outcome:
         """An `Outcome` means that the model is not to be called, or has replied already."""
-        if finished := (await self._journal.recall(mission.id, request.step)).outcome:
+        retried = activity.info().attempt > 1
+        if retried and (finished := (await self._journal.recall(mission.id, request.step)).outcome):
             return finished
         if cap := exhausted(mission.caps, request.spend, request.renewals, MODEL_DRAWS_ON):
             return Outcome(exhausted=cap)

@@ -56,9 +56,12 @@ class ToolCalls:
         """An `Outcome` means that the call is not to run, or has run already."""
         value = await self._values.load(mission.id, request.value)
         pending, *queued = pending_calls(mission, request, value, MAX_OPEN_ASKS)
-        finished, starts = await self._journal.recall(mission.id, pending.key)
-        if finished:
-            return finished
+        starts = 0
+        # To repeat a quick read costs less than to look it up, and the first result holds anyway.
+        if pending.name not in QUICK_READS:
+            finished, starts = await self._journal.recall(mission.id, pending.key)
+            if finished:
+                return finished
         draws_on: tuple[Bound, ...] = ("maxToolCalls",) if _cost(pending).tool_calls else ()
         if cap := exhausted(mission.caps, request.spend, request.renewals, draws_on):
             return Outcome(exhausted=cap)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from remit.cli.options import Json, group, with_remit
+from remit.cli.options import Json, group, id_argument, with_remit
 from remit.cli.text import one_line, say, say_json, say_table, shortened, tell
 from remit.policies.problems import Invalid
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 app = group("List, read and answer asks.")
 
-AskId = Annotated[str, typer.Argument(metavar="ID", help="An ask's id, or how it starts.")]
+AskId = Annotated[str, id_argument("ask")]
 
 
 @app.command("list")
@@ -79,13 +79,16 @@ def respond(
     from remit.definitions.answers import Answer
     from remit.policies.documents import Document, parse_json
 
+    edited = None if arguments is None else parse_json(arguments, "--args").data
+    if arguments is not None and not isinstance(edited, dict):
+        raise Invalid("""--args takes a JSON object, like '{"path": "notes.md"}'.""")
     said = {
         "ask": "",
         "verdict": "approve" if approve else "deny" if deny else None,
         "answer": answer,
         "reason": reason,
         "remember": remember,
-        "arguments": None if arguments is None else parse_json(arguments, "--args").data or {},
+        "arguments": edited,
         "by": by or whoami(),
         "actor": "agent" if as_agent else "person",
     }

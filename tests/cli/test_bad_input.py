@@ -52,8 +52,8 @@ def test_a_bad_chain_gets_one_line_and_nothing_is_started(own, text, words):
         (["mcp", "add", "a.b", "--", "x"], ["cannot be a name"]),
         (["mcp", "add", "a", "--url", "https://me:secret@example.org"], ["credentials"]),
         (["config", "get", "defualt-model"], ['mean "default-model"']),
-        (["approvals", "respond", "a"], ["--approve"]),
-        (["approvals", "respond", "a", "--approve", "--args", "{"], ["--args"]),
+        (["mission", "show", "abc"], ["remit mission list"]),
+        (["mission", "stop", "abc", "--reason", "\udce9"], ["UTF-8"]),
     ],
 )
 def test_bad_usage_gets_one_line_and_nothing_is_started(own, args, words):
@@ -87,10 +87,19 @@ def test_a_bad_setting_leaves_the_others_as_they_were(own):
     assert (settings["default-model"], settings["approval-ceiling"]) == ("mine", "7d")
 
 
-@pytest.mark.parametrize("id", ["nonesuch", "", "%", "a\0b", "é"])
+@pytest.mark.parametrize("id", ["nonesuch", "0-0-0", "", "%", "a\0b", "é"])
 def test_an_unknown_id_gets_one_line(remit, id):
+    remit.ok("up")
     refused(remit("mission", "show", id), "remit mission list")
     refused(remit("approvals", "respond", id, "--approve"), "remit approvals list")
+
+
+@pytest.mark.parametrize("options", [[], ["--approve", "--deny"], ["--approve", "--args", "[]"]])
+def test_an_answer_that_says_no_one_thing_gets_one_line(remit, options):
+    remit.ok("up")
+    result = remit("approvals", "respond", "a", *options)
+    refused(result)
+    assert "approvals list" not in result.err
 
 
 def test_an_ambiguous_prefix_names_its_candidates(remit):

@@ -229,6 +229,21 @@ def test_a_conversation_over_the_limit_fails_unless_it_may_shift(remit, shift, s
     assert shift or "over the limit of 2000" in ended["reason"]
 
 
+def test_a_file_name_that_is_not_utf_8_derails_nothing(remit):
+    (remit.cwd / "caf\udce9").write_text("needle")
+    (remit.cwd / "link").symlink_to("caf\udce9")
+    made = [
+        call("list_dir"),
+        call("grep", pattern="needle", path="."),
+        call("read_file", path="link"),
+    ]
+    mission = remit.fire([calls(*made, call("write_file", path="link", content="x")), LAND])
+    assert remit.ok("approvals", "respond", remit.ask(mission)["id"], "--approve")
+    assert remit.wait(mission)["status"] == "landed"
+    assert "caf" in remit.told(mission)[0]
+    assert (remit.cwd / "link").read_text() == "x"
+
+
 def test_a_script_that_runs_out_is_an_error(remit):
     ended = remit.run([calls(call("stat_file", path="."))], ALLOW_ALL)
     assert (ended["status"], "script" in ended["reason"]) == ("derailed", True)
