@@ -61,6 +61,7 @@ class Findings:
 
     def add_script(self, script: Script, depth: int = 0) -> None:
         self.substitutes |= script.substitutes
+        self.complete &= script.certain
         for command in script.commands:
             self._remember(command.assignments)
             if self._constants:

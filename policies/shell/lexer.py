@@ -30,10 +30,12 @@ _TOKEN = re.compile(
 )
 _SKIP_BLANKS = re.compile(_BLANKS)
 _EMPTY_PARENTHESES = re.compile(_BLANKS + r"\)")
-_TIME_KEYWORD = re.compile(r"(?:[ \t]+(?:-p|--)(?=\s))*+(?![ \t]*-)")
+_TIME_KEYWORD = re.compile(r"(?:[ \t]+-p(?=[ \t]))?+(?![ \t]*[-\\])")
+_PLAIN_ARRAY = re.compile(r"""(?:[^<>&|;()#\\'"`]|'[^']*+'|"[^"\\`(]*+")*+\)""")
 _SUBSCRIPT = re.compile(r"\w++\[")
 _LINE = re.compile(r"[^\n]*+")
 _JOINED_LINE = re.compile(r"(?:[^\n\\]++|\\.?)*+", re.DOTALL)
+_SPLIT_OPERATOR = re.compile(r"[<>&|;](?:\\\n)++[<>&|;-]|[<>(](?:\\\n)++\(")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
 
 Mode = Literal["commands", "loop", "case", "pattern", "test", "array", "name"]
@@ -72,6 +74,9 @@ def lex(line: str) -> Script:
     script = Script()
     if _CONTROL.search(line):
         script.obstruct("it holds a control character")
+    if "\\\n" in line and _SPLIT_OPERATOR.search(line):
+        script.obstruct("an operator is split over two lines")
+        script.certain = False
     _read(script, line, 0, False, 0)
     return script
 
@@ -145,13 +150,20 @@ class _Level:
             raise Unreadable("bash reads on from a [ in a command's name")
         else:
             command.words.append(word)
-            keyword = self._fresh and bare == "time" and _TIME_KEYWORD.match(self._text, word.end)
-            self._fresh = False
-            if keyword:
-                self._end_command()
-                self._command.piped_from = command.piped_from
-                return keyword.end()
+            timed, self._fresh = self._fresh and bare == "time", False
+            if timed:
+                return self._after_time(word.end)
         return word.end
+
+    def _after_time(self, at: int) -> int:
+        """`time` is a keyword that a whole pipeline follows, or a program with options."""
+        keyword = _TIME_KEYWORD.match(self._text, at)
+        if not keyword:
+            self._script.certain = False
+            return at
+        ended = self._end_command()
+        self._command.piped_from = ended.piped_from
+        return keyword.end()
 
     def _written(self, word: Word) -> str:
         return self._text[word.start : word.end].replace("\\\n", "")
@@ -184,6 +196,8 @@ class _Level:
         if self._text[at - 2 : at] == "=(":
             self._script.obstruct("it sets a variable")
             self._mode = "array"
+            # After a fault in an array, bash goes on at the next line.
+            self._script.certain &= bool(_PLAIN_ARRAY.match(self._text, at))
         elif empty := _EMPTY_PARENTHESES.match(self._text, at):
             self._script.obstruct("it holds a function")
             self._command, self._fresh = Command(), True

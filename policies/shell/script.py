@@ -46,6 +46,8 @@ class Script:
     obstacle: str = ""
     """The first thing that takes the line beyond literal commands in sequence."""
     substitutes: bool = False
+    certain: bool = True
+    """False where bash has a quirk that could make it run something else."""
 
     def obstruct(self, obstacle: str) -> None:
         self.obstacle = self.obstacle or obstacle

@@ -109,9 +109,8 @@ class Words:
                 if self._text.startswith(")", match.end()):
                     self.expanded(inside)
                     return match.end() + 1
-                # Bash backs up to read it again as subshells, and then runs a heredoc's body.
-                if "<<" in inside:
-                    raise Unreadable("a heredoc stands inside ((")
+                # Bash backs up to read it again as subshells, and may then run a heredoc's body.
+                self._script.certain = False
                 return None
         raise Unreadable("a closing ) is missing")
 
