@@ -24,6 +24,7 @@ class Stack:
 
     envelopes: tuple[tuple[str, Envelope], ...]
     judge: Judge
+    caps: tuple[Cap, ...]
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,6 @@ class PinnedMission:
     chain: Chain
     tasks: Mapping[str, Task]
     stacks: Mapping[str, Stack]
-    caps: tuple[Cap, ...]
     scripts: Mapping[str, Script]
     closed: tuple[str, ...]
     offers: dict[str, tuple[Offer, ...]] = field(default_factory=dict)
@@ -87,8 +87,7 @@ class PinnedMissions:
             if backend.script
         }
         tasks = {task.id: task for task in chain.tasks}
-        caps = caps_of(usual.envelopes)
-        return PinnedMission(mission, charter, chain, tasks, stacks, caps, scripts, self._closed)
+        return PinnedMission(mission, charter, chain, tasks, stacks, scripts, self._closed)
 
     async def _stack(self, charter: Charter, own: Pinned | None) -> Stack:
         pins = tuple(pin for pin in (charter.envelope, own) if pin)
@@ -99,6 +98,6 @@ class PinnedMissions:
             ]
             if len(self._stacks) >= _KEPT:
                 self._stacks.clear()
-            stack = Stack(tuple(envelopes), Judge(envelopes, *key[1:]))
+            stack = Stack(tuple(envelopes), Judge(envelopes, *key[1:]), caps_of(envelopes))
             self._stacks[key] = stack
         return stack

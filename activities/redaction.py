@@ -41,7 +41,7 @@ _RULES = tuple(
     )
 )
 _KEY_BLOCK = re.compile(
-    r"BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY[A-Z ]{0,7}-{4,5}((?:[^-]{1,64}+|-(?!---)){0,512}+)"
+    r"BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY[A-Z ]{0,7}-{4,5}((?>(?:[^-]{1,64}+|-(?!---)){0,512}))"
 )
 _BASE64 = re.compile(r"[A-Za-z0-9+/=]{2,}")
 # A password may hold an odd `$` or `&`. It takes more than that to run something.

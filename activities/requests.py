@@ -34,6 +34,8 @@ class Ref(Frozen):
     """In place of `key`, a message of the workflow's own."""
     pending: tuple[bool, ...] = ()
     """For each call that a conversation has yet to answer: whether it is a quick read."""
+    reply: str = ""
+    """The reply that made those calls. It names them, whichever task comes to run them."""
     empty: bool = False
     """A conversation with no message."""
 
@@ -115,6 +117,8 @@ class Failure(Frozen):
     kind: FailureKind = "fatal"
     retry_after: float = 0
     more_candidates: bool = False
+    final: bool = False
+    """Another attempt would repeat an effect, or go against a refusal."""
 
 
 class Token(Frozen):

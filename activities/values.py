@@ -32,7 +32,9 @@ def draft_history(key: str, parent: Ref | None, before: History, addition: Addit
     pending = tuple(call.name in QUICK_READS for call in calls[answered:])
     parent_key = parent.key if parent and parent.type == "chat_history" else None
     item = addition_item(key, parent_key, addition)
-    ref = Ref(type="chat_history", key=key, pending=pending, empty=not after.messages)
+    replies = any(message.role == "assistant" for message in addition.messages)
+    reply = "" if not pending else parent.reply if parent and not replies else key
+    ref = Ref(type="chat_history", key=key, pending=pending, reply=reply, empty=not after.messages)
     return Draft(ref, item, after)
 
 

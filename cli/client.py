@@ -104,6 +104,12 @@ class Remit:
         if not await self.signal(mission.id, STOP_SIGNAL, reason):
             await self.missions.end(mission.id, "abandoned", reason)
 
+    async def terminate(self, mission: Mission, reason: str) -> None:
+        """For a workflow that does not heed a stop. Its activities end at their next heartbeat."""
+        with _UnlessGone():
+            await (await self.temporal()).get_workflow_handle(mission.id).terminate()
+        await self.missions.end(mission.id, "abandoned", reason)
+
     async def reconcile(self, mission: Mission) -> None:
         """Ends a mission whose workflow cannot, having been terminated or never started."""
         from temporalio.client import WorkflowExecutionStatus as Status

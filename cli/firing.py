@@ -78,12 +78,15 @@ async def fire(remit: Remit, order: Order, environ: Mapping[str, str] = os.envir
     )
     ref, item = _first_value(order.input)
     stack = [(named.name, named.envelope) for named in (order.envelope, own) if named]
+    # The interceptor holds a leaf to its own caps. Turns and answers are the whole mission's.
+    of_leaves = [(leaf.name, leaf.envelope) for leaf in leaves.values()]
+    turns = {cap: None for cap in caps_of(of_leaves) if cap.bound == "maxTurns"}
     terms = Terms(
         flow=flow_of(agent.chain),
         is_agent=agent.is_agent,
         input=ref,
-        caps=caps_of(stack),
-        answerers=answerers_of(stack),
+        caps=(*caps_of(stack), *turns),
+        answerers=answerers_of(stack + of_leaves),
         ceiling_s=order.config.ceiling_s,
     )
     mission, temporal = secrets.token_hex(6), await remit.temporal()

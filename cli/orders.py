@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -137,10 +138,11 @@ def _workspace(home: Home, given: Path | None) -> Path:
 
 
 def _names_an_agent(library: Library, word: str) -> bool:
-    """A sentence that ends in a file's name is an intent, unless there is such a file."""
-    if word.lower().endswith((".json", ".md")) and (len(word.split()) == 1 or os.path.exists(word)):
-        return True
-    return library.has_agent(word)
+    """A lone word that is a path, or nearly an agent's name, is no intent to spend money on."""
+    if len(word.split()) != 1:
+        return word.lower().endswith((".json", ".md")) and os.path.exists(word)
+    is_path = word.lower().endswith((".json", ".md")) or word.startswith(("/", "./", "../"))
+    return is_path or bool(get_close_matches(word[:100], library.sources, cutoff=0.8))
 
 
 def _envelope(library: Library, config: Config, options: Options) -> NamedEnvelope | None:

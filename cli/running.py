@@ -11,7 +11,7 @@ from remit.cli.watching import Feed, Prompter, watch
 from remit.store.missions import Mission
 
 EXIT_CODES = {"landed": 0, "derailed": 1, "stuck": 3, "abandoned": 4, "open": 5}
-_STOP_S = 60
+_STOP_S = 30
 _FIRED = 1
 """The `seq` of the entry that firing has told of already."""
 
@@ -39,12 +39,10 @@ async def run(remit: Remit, order: Order, timeout: float | None, as_json: bool) 
     mission = await launch(remit, order)
     cause = early[0] if early else await attend(remit, mission, timeout, _FIRED)
     if cause and not (cause == "timeout" and (await remit.detail(mission.id)).asks):
-        await stop(
+        ended = await stop(
             remit, mission, "the run timed out" if cause == "timeout" else f"stopped by {cause}"
         )
-        ended = await remit.find(mission.id)
-        if ended.status != "open":
-            tell(one_line(f"{ended.status}: {ended.reason}"))
+        tell(one_line(f"{ended.status}: {ended.reason}"))
     return conclude(await remit.detail(mission.id), as_json)
 
 
@@ -73,17 +71,23 @@ async def attend(remit: Remit, mission: Mission, timeout: float | None, after: i
 
 
 async def wait(remit: Remit, mission: Mission, timeout: float | None) -> Detail:
-    await watch(remit, mission, None, timeout, (await remit.ledger.last(mission.id)).seq - 1)
+    after = (await remit.ledger.last(mission.id)).seq - 1
+    await watch(remit, mission, None, timeout, after)
     return await remit.detail(mission.id)
 
 
 async def stop(remit: Remit, mission: Mission, reason: str) -> Detail:
     await remit.stop(mission, f"{reason} ({whoami()})")
-    return await wait(remit, mission, _STOP_S)
+    if (detail := await wait(remit, mission, _STOP_S)).status != "open":
+        return detail
+    await remit.terminate(mission, f"{reason} ({whoami()}); its workflow had to be terminated")
+    return await remit.detail(mission.id)
 
 
 def conclude(detail: Detail, as_json: bool) -> int:
     if detail.status == "open":
+        for ask in detail.asks:
+            tell(one_line(f"waiting on ask {ask.id}: {ask.summary}"))
         tell(f"mission {detail.id} goes on. Follow it with `remit mission watch {detail.id}`.")
     if as_json:
         say_json(detail)

@@ -159,6 +159,7 @@ def _call_lines(entry: Entry) -> list[str]:
     if entry.kind == "call":
         return [one_line(f"running {call}")]
     if data["status"] == "ok":
-        return [one_line(f"ran {call} ({format_duration(data['seconds'])})")]
+        failed = f", exit code {data['exit_code']}" if data.get("exit_code") else ""
+        return [one_line(f"ran {call} ({format_duration(data['seconds'])}{failed})")]
     rule = f" ({data['rule']})" if data["status"] == "denied" else ""
     return [one_line(f"{data['status']} {call}{rule}"), quoted(data.get("error", ""))]

@@ -70,24 +70,33 @@ class Prompter:
     def __init__(self, remit: Remit, feed: Show) -> None:
         self._remit, self._feed = remit, feed
         self._open: list[Ask] = []
+        self._held: list[Entry | Delta] = []
         self._prompt: tuple[str, asyncio.Task[None]] | None = None
 
     def __call__(self, event: Entry | Delta) -> None:
         if isinstance(event, Entry) and event.kind == "ask":
             self._open.append(Ask.model_validate(event.data))
         else:
-            if isinstance(event, Entry) and event.kind == "resolved":
-                self._open = [ask for ask in self._open if ask.id != event.data["ask"]]
-            if self._prompt and all(ask.id != self._prompt[0] for ask in self._open):
-                self.close()
-            self._feed(event)
-        if self._open and not self._prompt:
-            self._prompt = self._open[0].id, asyncio.create_task(self._ask(self._open[0]))
+            self._held.append(event)
+        if isinstance(event, Entry) and event.kind == "resolved":
+            self._open = [ask for ask in self._open if ask.id != event.data["ask"]]
+        if self._prompt and all(ask.id != self._prompt[0] for ask in self._open):
+            self.close()
+        if not self._prompt:
+            self._flush()
+            if self._open:
+                self._prompt = self._open[0].id, asyncio.create_task(self._ask(self._open[0]))
+
+    def _flush(self) -> None:
+        """Progress waits while a prompt is up, so that it is not printed into the answer."""
+        while self._held:
+            self._feed(self._held.pop(0))
 
     def close(self) -> None:
         if self._prompt and self._prompt[1].cancel():
             tell("")
         self._prompt = None
+        self._flush()
 
     async def _ask(self, listed: Ask) -> None:
         ask = (await asks.find(self._remit, listed.id)).ask

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, StrictBool, model_validator
 
+from remit.policies.documents import MAX_NESTING, too_deep
 from remit.policies.frozen import Frozen
 
 MAX_ANSWER_BYTES = 64 << 10
@@ -63,6 +64,8 @@ class Answer(Frozen):
         extras = self.remember + (self.arguments is not None)
         if extras > (self.verdict == "approve"):
             raise ValueError('only an approval takes "remember" or "arguments", and not both')
+        if too_deep(self.arguments):
+            raise ValueError(f'"arguments" is nested deeper than {MAX_NESTING} levels')
         return self
 
     def misfit(self, ask: Ask) -> str | None:
@@ -75,7 +78,8 @@ class Answer(Frozen):
             return "only a permission ask can be approved with other arguments"
         if self.remember and ask.scope is None:
             return "this call can only be approved once, since no scope describes it safely"
-        if self.actor == "agent" and (self.remember or ask.kind != "permission"):
+        plain = ask.kind == "permission" and not self.remember and self.arguments is None
+        if self.actor == "agent" and not plain:
             return "only a person can give this answer"
         return None
 

@@ -20,7 +20,7 @@ MAX_NESTING = 64
 Place = tuple[str | int, ...]
 M = TypeVar("M", bound=BaseModel)
 
-_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\],:]|[^\s{}\[\],:"]+')
+_TOKEN = re.compile(r'"(?>(?:[^"\\]++|\\.)*)"|[{}\[\],:]|[^\s{}\[\],:"]+')
 _EXPECTED = {
     "string_type": "text in quotes",
     "int_type": "a whole number",
@@ -140,17 +140,17 @@ def parse_json(text: str, source: str) -> Document:
             repeated.extend(k for k, n in counts.items() if n > 1 and not k.startswith("//"))
         return found
 
-    too_deep = Problem(f"nested deeper than {MAX_NESTING} levels. Flatten it.", source)
+    nested = Problem(f"nested deeper than {MAX_NESTING} levels. Flatten it.", source)
     try:
         data = json.loads(text, object_pairs_hook=to_object)
-        if _too_deep(data):
-            raise Invalid(too_deep)
+        if too_deep(data):
+            raise Invalid(nested)
         # NaN and half a surrogate pair pass Python's reader, and nothing after it.
         json.dumps(data, ensure_ascii=False, allow_nan=False).encode()
     except json.JSONDecodeError as error:
         raise Invalid(_syntax_problem(error, source)) from None
     except RecursionError:
-        raise Invalid(too_deep) from None
+        raise Invalid(nested) from None
     except ValueError:
         message = "holds NaN, an endless number or half of a \\u surrogate pair. Remove it."
         raise Invalid(Problem(message, source)) from None
@@ -159,7 +159,7 @@ def parse_json(text: str, source: str) -> Document:
     return Document(source, text, data)
 
 
-def _too_deep(data: Any) -> bool:
+def too_deep(data: Any) -> bool:
     level = [data]
     for _ in range(MAX_NESTING + 1):
         nested = [v for v in level if isinstance(v, dict | list)]

@@ -12,7 +12,7 @@ class Problem(NamedTuple):
     warning: bool = False
 
     def __str__(self) -> str:
-        where = f"{self.file}:{self.line}" if self.line else self.file
+        where = f"{self.file}:{self.line}" if self.file and self.line else self.file
         parts = (where, "warning" if self.warning else "", self.place, self.message)
         return ": ".join(part for part in parts if part)
 

@@ -81,6 +81,9 @@ class _Forged(EncodingPayloadConverter):
         return None
 
     def from_payload(self, payload: Payload, type_hint: type | None = None) -> Any:
+        # The server writes a few payloads itself, as when it cancels an activity. None is read.
+        if type_hint is None:
+            return None
         raise ApplicationError("this payload was not sealed with remit's key", non_retryable=True)
 
 

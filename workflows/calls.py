@@ -26,8 +26,8 @@ _LONGEST_BACKOFF_S = 3600
 
 
 class TaskFailed(Exception):
-    def __init__(self, error: Ref) -> None:
-        self.error = error
+    def __init__(self, error: Ref, final: bool = False) -> None:
+        self.error, self.final = error, final
 
 
 class Calls:
@@ -106,7 +106,8 @@ class Calls:
         self, name: str, request: ModelRequest | ToolRequest, cursor: Cursor, quick: bool = False
     ) -> Outcome:
         outcome = await self._control.work(name, request, quick)
-        self._progress.idle_steps = 0
+        if not outcome.failure:
+            self._progress.idle_steps = 0
         cursor.seconds += outcome.seconds
         if outcome.spent:
             self._progress.spend += outcome.spent

@@ -39,7 +39,7 @@ class ChainRun:
                 goto = self._follow(step, token)
             except TaskFailed as failed:
                 output, goto = await self._fail(step, failed.error), step.on_failure
-            self._gate.settle()
+            self._gate.settle_all(but_reply=output.reply)
             if self._flow.debug:
                 await self._note("task", {"next": goto or END, "output": output.type})
             self._progress.steps += 1
@@ -53,14 +53,16 @@ class ChainRun:
         while True:
             try:
                 cursor.working = cursor.working or await self._input(step)
-                output, token = await self._handle(step, cursor.working)
-                if step.prints:
-                    await self._render("print_line", step, output)
-                return output, token
-            except TaskFailed:
-                if cursor.attempt >= step.retries:
+                cursor.working, token = await self._handle(step, cursor.working)
+            except TaskFailed as failed:
+                if failed.final or cursor.attempt >= step.retries:
                     raise
                 cursor.attempt, cursor.seconds = cursor.attempt + 1, 0
+                self._control.check()
+                continue
+            if step.prints:
+                await self._render("print_line", step, cursor.working)
+            return cursor.working, token
 
     async def _input(self, step: Step) -> Ref:
         cursor = self._cursor
@@ -79,8 +81,7 @@ class ChainRun:
             outcome = await self._calls.tool(step, cursor, f"{key}:t{cursor.attempt}", value)
             return _checked(outcome).value or value, outcome.token or "tools_executed"
         if step.handler == "execute_tool_calls" and value.type == "chat_history":
-            # Resumed after its last call, the task has nothing pending and has run some.
-            ran = value.key.startswith(f"{key}:c") or value.pending
+            ran = value.pending or cursor.attempt
             quiet = "noop" if value.empty else "no_calls_found"
             return await self._run_pending(step, value), "tools_executed" if ran else quiet
         if step.handler == "execute_tool_calls" or value.type == "nil":
@@ -97,11 +98,11 @@ class ChainRun:
     async def _run_pending(self, step: Step, value: Ref) -> Ref:
         cursor = self._cursor
         while value.pending:
+            self._control.check()
             outcome = await self._calls.tool(step, cursor, str(self._progress.steps), value)
             cursor.working = value = outcome.value or value
             self._hold(value)
             _checked(outcome)
-            self._control.check()
         return value
 
     async def _render(self, activity: str, step: Step, value: Ref) -> Outcome:
@@ -152,7 +153,7 @@ class ChainRun:
         progress.idle_steps += 1
         if progress.idle_steps >= MAX_IDLE_STEPS:
             raise _derailed(
-                f"{MAX_IDLE_STEPS} tasks in a row called no model or tool. "
+                f"{MAX_IDLE_STEPS} tasks in a row got no answer from a model or tool. "
                 f'Give the loop through "{goto}" a way out'
             )
         if progress.idle_steps % _STEPS_BETWEEN_YIELDS == 0:
@@ -170,7 +171,7 @@ class ChainRun:
 
 def _checked(outcome: Outcome) -> Outcome:
     if outcome.failure:
-        raise TaskFailed(outcome.failure.error)
+        raise TaskFailed(outcome.failure.error, outcome.failure.final)
     return outcome
 
 

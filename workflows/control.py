@@ -39,9 +39,8 @@ class Rollover(Exception):
 
 
 class Control:
-    def __init__(self, tools_queue: str | None) -> None:
+    def __init__(self) -> None:
         self.stopped: Ending | None = None
-        self._tools_queue = tools_queue
         self._local_run = 0
 
     def stop(self, reason: str) -> None:
@@ -65,11 +64,14 @@ class Control:
         self._check_stop()
 
     async def work(self, name: str, request: Frozen, quick: bool = False) -> Outcome:
-        """Runs an activity where the workspace is. A stop cancels it and waits for its end."""
+        """The workflow's own task queue is that of the workspace's host.
+
+        A stop cancels the activity, and waits for its end.
+        """
         self._check_stop()
         self._local_run = self._local_run + 1 if quick and self._local_run < _LOCAL_RUN else 0
         running: asyncio.Future[Outcome]
-        if self._tools_queue is None and self._local_run:
+        if self._local_run:
             running = workflow.start_local_activity(
                 name,
                 request,
@@ -79,15 +81,16 @@ class Control:
                 local_retry_threshold=timedelta(seconds=1),
             )
         else:
-            options: Any = {**_REGULAR, "task_queue": self._tools_queue}
-            running = workflow.start_activity(name, request, result_type=Outcome, **options)
+            running = workflow.start_activity(name, request, result_type=Outcome, **_REGULAR)
         await workflow.wait_condition(lambda: running.done() or self.stopped is not None)
         if not running.done():
             running.cancel()
-            with suppress(ActivityError, CancelledError, asyncio.CancelledError):
-                await running
+        try:
+            # One that finished all the same has spent something, which the mission must count.
+            outcome: Outcome = await running
+        except (ActivityError, CancelledError, asyncio.CancelledError):
             self._check_stop()
-        outcome: Outcome = running.result()
+            raise
         return outcome
 
     def _check_stop(self) -> None:

@@ -1,7 +1,7 @@
 """Where a mission waits for people. It alone decides which answer wins."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -52,11 +52,18 @@ class Gate:
         if self._unrecorded:
             await workflow.wait_condition(lambda: not self._unrecorded)
 
-    def settle(self, call: str | None = None) -> None:
-        """The call, or every call, needs no answer any more."""
+    def settle(self, call: str) -> None:
+        """The call needs no answer any more."""
+        self._let_go(lambda other: other == call)
+
+    def settle_all(self, but_reply: str = "") -> None:
+        """The calls of a reply that is carried on keep their asks and their answers."""
+        self._let_go(lambda call: not (but_reply and call.startswith(f"{but_reply}:")))
+
+    def _let_go(self, is_moot: Callable[[str], bool]) -> None:
         state = self.state
-        state.answers = [a for a in state.answers if call not in (None, a.call)]
-        if moot := [ask for ask in state.open.values() if call in (None, ask.call)]:
+        state.answers = [answer for answer in state.answers if not is_moot(answer.call)]
+        if moot := [ask for ask in state.open.values() if is_moot(ask.call)]:
             self._withdraw(moot)
             self._publish()
 

@@ -27,7 +27,7 @@ class MissionWorkflow:
     def __init__(self, start: Start) -> None:
         self._terms = start.terms
         self._progress = start.progress or Progress()
-        self._control = Control(self._terms.tools_queue)
+        self._control = Control()
         self._gate = Gate(self._terms, self._progress.gate, self._control)
         self._calls = Calls(self._terms, self._progress, self._control, self._gate)
 
@@ -73,7 +73,7 @@ class MissionWorkflow:
                 workflow.continue_as_new(carried, memo={BOARD_MEMO: self._gate.board()})
             ending = self._control.stopped
         await workflow.wait_condition(lambda: self._gate.idle)
-        self._gate.settle()
+        self._gate.settle_all()
         await self._gate.recorded()
         request = EndRequest(
             ending=ending, spend=self._progress.spend, is_agent=self._terms.is_agent

@@ -16,8 +16,6 @@ class Terms(Frozen):
     caps: tuple[Cap, ...]
     answerers: Answerers
     ceiling_s: float
-    tools_queue: str | None = None
-    """The task queue of the workspace's host, where that is not the workflow's own."""
 
 
 class State(BaseModel):
@@ -57,7 +55,7 @@ class Progress(State):
     renewals: dict[str, int] = Field(default_factory=dict)
     steps: int = 0
     idle_steps: int = 0
-    """Tasks since a model or tool was last called."""
+    """Tasks since a model or tool last answered."""
     history: Ref | None = None
     cursor: Cursor | None = None
     gate: GateState = Field(default_factory=GateState)

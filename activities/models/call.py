@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from temporalio import activity
@@ -12,7 +12,7 @@ from temporalio import activity
 from remit.activities.journal import Journal
 from remit.activities.models import context
 from remit.activities.models.choice import Candidate, candidates, objection
-from remit.activities.models.prompt import ModelFailure, Offer, Prompt, Reply
+from remit.activities.models.prompt import TIMED_OUT, ModelFailure, Offer, Prompt, Reply
 from remit.activities.models.providers import Providers
 from remit.activities.models.scripted import scripted_reply
 from remit.activities.pinned import PinnedMission
@@ -30,6 +30,7 @@ from remit.store.live import Broadcast
 from remit.store.transcripts import History
 
 MAX_CALLS_PER_REPLY = 512
+_GRACE_S = 2
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,9 @@ class ModelCalls:
         retried = activity.info().attempt > 1
         if retried and (finished := (await self._journal.recall(mission.id, request.step)).outcome):
             return finished
-        if cap := exhausted(mission.caps, request.spend, request.renewals, MODEL_DRAWS_ON):
+        if cap := exhausted(
+            mission.stacks[request.task].caps, request.spend, request.renewals, MODEL_DRAWS_ON
+        ):
             return Outcome(exhausted=cap)
         config = mission.tasks[request.task].execute_config
         try:
@@ -84,7 +87,8 @@ class ModelCalls:
         mission, began = cleared.mission, time.monotonic()
         data = {**_describe(request, cleared.candidate), "verdict": "allow"}
         try:
-            async with asyncio.timeout(request.timeout):
+            # The provider's own deadline comes first, since it knows what was spent by then.
+            async with asyncio.timeout(request.timeout and request.timeout + _GRACE_S):
                 reply, new = await self._converse(cleared, request)
         except asyncio.CancelledError:
             if was_stopped():
@@ -95,19 +99,18 @@ class ModelCalls:
                 error if isinstance(error, ModelFailure) else ModelFailure("fatal", str(error))
             )
             if isinstance(error, TimeoutError):
-                failure = ModelFailure("transient", "the task timed out during a model call")
+                failure = ModelFailure("transient", TIMED_OUT)
             seconds = time.monotonic() - began
             return await self._fail(
                 mission, request, data, failure, seconds, cleared.more_candidates
             )
         task, message = mission.tasks[request.task], reply.message
-        tokens = reply.prompt_tokens + reply.completion_tokens
         outcome = Outcome(
             value=new.ref if new else request.value,
             token=None
             if new
             else self._journal.token(task, context.label_for(message.content, task.labels)),
-            spent=Spend(model_calls=1, tokens=tokens, cost_usd=reply.cost_usd or 0),
+            spent=_spent(reply),
             seconds=round(time.monotonic() - began, 3),
         )
         data |= reply.model_dump(exclude={"message"})
@@ -139,6 +142,7 @@ class ModelCalls:
             reply = scripted_reply(mission.scripts[backend.name], request.spend.model_calls)
         else:
             prompt = _prompt(cleared.candidate, task, macros, shown.extended(fit), offers)
+            prompt = replace(prompt, timeout=request.timeout)
             broadcast = Broadcast(self._database, mission.id, request.step)
             try:
                 reply = await self._providers.complete(prompt, broadcast.add)
@@ -146,7 +150,7 @@ class ModelCalls:
                 broadcast.close()
         if task.handler == "route":
             return reply, None
-        messages = (*opening.messages, _qualified(reply.message, offers))
+        messages = (*opening.messages, _qualified(reply, offers))
         update = {"instruction": opening.instruction, "messages": messages, "limit": limit}
         return reply, draft_history(
             request.step, request.value, history, fit.model_copy(update=update)
@@ -182,7 +186,9 @@ class ModelCalls:
             more_candidates=more_candidates,
         )
         data = {"task": request.task, **data, "error": self._journal.excerpt(str(error), 1000)}
-        outcome = Outcome(failure=failure, seconds=round(seconds, 3))
+        data |= error.billed.model_dump(exclude={"message"}) if error.billed else {}
+        spent = _spent(error.billed) if error.billed else None
+        outcome = Outcome(failure=failure, spent=spent, seconds=round(seconds, 3))
         return await self._journal.settle(
             mission.id, request.step, "model", data, outcome, request.spend, [text]
         )
@@ -207,8 +213,16 @@ def _prompt(
     return Prompt(*candidate, shown.whole, offers, temperature, think, max_tokens)
 
 
-def _qualified(message: Message, offers: Sequence[Offer]) -> Message:
+def _spent(reply: Reply) -> Spend:
+    tokens = reply.prompt_tokens + reply.completion_tokens
+    return Spend(model_calls=1, tokens=tokens, cost_usd=reply.cost_usd or 0)
+
+
+def _qualified(reply: Reply, offers: Sequence[Offer]) -> Message:
+    message = reply.message
     if len(message.calls) > MAX_CALLS_PER_REPLY:
-        raise ModelFailure("fatal", f"the reply has more than {MAX_CALLS_PER_REPLY} tool calls")
+        failure = ModelFailure("fatal", f"the reply has more than {MAX_CALLS_PER_REPLY} tool calls")
+        failure.billed = reply
+        raise failure
     calls = tuple(c.model_copy(update={"name": qualify(c.name, offers)}) for c in message.calls)
     return message.model_copy(update={"calls": calls})

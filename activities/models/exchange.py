@@ -13,7 +13,7 @@ from pydantic_ai.messages import (
     TextPart,
     TextPartDelta,
 )
-from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.settings import ModelSettings
 
 from remit.activities.models import prices
@@ -21,7 +21,7 @@ from remit.activities.models.clients import connect
 from remit.activities.models.conversation import Conversation, clean
 from remit.activities.models.credentials import Credentials
 from remit.activities.models.failures import explain
-from remit.activities.models.prompt import ModelFailure, Prompt, Reply
+from remit.activities.models.prompt import TIMED_OUT, ModelFailure, Prompt, Reply
 from remit.definitions.messages import Message
 from remit.definitions.servers import Backend
 
@@ -48,14 +48,23 @@ class Exchange:
         self, prompt: Prompt, held: Credentials, on_text: Callable[[str], None]
     ) -> Reply:
         conversation = Conversation(prompt)
+        opened: list[StreamedResponse] = []
         try:
-            model = await self._model(prompt, held)
-            response = await self._stream(model, prompt, conversation, on_text)
+            async with asyncio.timeout(prompt.timeout) as deadline:
+                model = await self._model(prompt, held)
+                response = await self._stream(model, prompt, conversation, on_text, opened.append)
+            message = conversation.message(response)
+            _check_ending(prompt, response, message)
         except Exception as error:
+            failure: ModelFailure = explain(error, prompt, held)
+            if isinstance(error, ModelFailure):
+                failure = error
+            elif deadline.expired():
+                failure = ModelFailure("transient", TIMED_OUT)
+            for begun in (stream.get() for stream in opened):
+                failure.billed = _reply(prompt, begun, conversation.message(begun))
             # The cause is dropped, since it may quote a key.
-            raise explain(error, prompt, held) from None
-        message = conversation.message(response)
-        _check_ending(prompt, response, message)
+            raise failure from None
         return _reply(prompt, response, message)
 
     async def close(self) -> None:
@@ -76,6 +85,7 @@ class Exchange:
         prompt: Prompt,
         conversation: Conversation,
         on_text: Callable[[str], None],
+        on_open: Callable[[StreamedResponse], None],
     ) -> ModelResponse:
         loop = asyncio.get_running_loop()
         parameters = ModelRequestParameters(function_tools=conversation.tools())
@@ -87,6 +97,7 @@ class Exchange:
             instrument=False,
         )
         async with asyncio.timeout(self._idle) as deadline, request as stream:
+            on_open(stream)
             async for event in stream:
                 deadline.reschedule(loop.time() + self._idle)
                 match event:

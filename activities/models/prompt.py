@@ -11,6 +11,8 @@ from remit.policies.frozen import Frozen
 Think = Literal["auto", "off", "minimal", "low", "medium", "high", "xhigh"]
 FailureKind = Literal["rate_limit", "transient", "overflow", "fatal"]
 
+TIMED_OUT = "the task timed out during a model call"
+
 
 class Offer(Frozen):
     """A tool as a model sees it."""
@@ -35,6 +37,7 @@ class Prompt:
     temperature: float | None = None
     think: Think = "auto"
     max_tokens: int | None = None
+    timeout: float | None = None
 
 
 class Reply(Frozen):
@@ -51,3 +54,5 @@ class ModelFailure(Exception):
     def __init__(self, kind: FailureKind, text: str, retry_after: float = 0) -> None:
         super().__init__(text)
         self.kind, self.retry_after = kind, retry_after
+        self.billed: Reply | None = None
+        """As much of the reply as there was, since the provider charges for that too."""

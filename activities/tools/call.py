@@ -63,7 +63,9 @@ class ToolCalls:
             if finished:
                 return finished
         draws_on: tuple[Bound, ...] = ("maxToolCalls",) if _cost(pending).tool_calls else ()
-        if cap := exhausted(mission.caps, request.spend, request.renewals, draws_on):
+        if cap := exhausted(
+            mission.stacks[request.task].caps, request.spend, request.renewals, draws_on
+        ):
             return Outcome(exhausted=cap)
         if activity.info().is_local and pending.name not in QUICK_READS:
             raise PermissionError(f"{pending.name} may not run as a local activity")
@@ -123,7 +125,7 @@ class ToolCalls:
             if BUILTIN.get(later.name) is FINISH:
                 break
             spend += _cost(later)
-            if exhausted(mission.caps, spend, request.renewals):
+            if exhausted(mission.stacks[request.task].caps, spend, request.renewals):
                 break
             decision = await self._checkpoint.decide(later)
             judged = decision if isinstance(decision, Judged) else decision.judged
@@ -147,6 +149,8 @@ class ToolCalls:
         key, succeeded = pending.key, status in ("ok", "answered")
         data, drafts = self._describe(pending, judged)
         data |= {"status": status, "seconds": seconds}
+        if judged and judged.call.toolset == "local_shell" and status == "ok":
+            data["exit_code"] = output.value["exit_code"]
         fields: dict[str, Any] = {"call": key, "spent": _cost(pending), "seconds": seconds}
         error = None if succeeded else as_text(output.value)
         seen = FileVersion(**output.seen.model_dump()) if output.seen else None
@@ -169,7 +173,8 @@ class ToolCalls:
             data["error"] = self._journal.excerpt(error, 1000)
             if pending.history is None or status in ("malformed", "timeout"):
                 drafts.append(draft(f"{key}/error", f"{pending.name}: {error}"))
-                fields["failure"] = Failure(error=drafts[-1].ref)
+                final = succeeded or status in ("denied", "unknown")
+                fields["failure"] = Failure(error=drafts[-1].ref, final=final)
         notes = []
         if isinstance(output, Noted):
             note = self._journal.redacted(output.note)

@@ -77,7 +77,7 @@ class Checkpoint:
             return await self._gate(pending, judged, answers, starts)
         except (ToolError, OSError) as error:
             earlier = " An earlier attempt started and its outcome is unknown." if starts else ""
-            return Settled("error", explain(error) + earlier, judged)
+            return Settled("unknown" if starts else "error", explain(error) + earlier, judged)
 
     async def _judge(self, pending: Pending, arguments: Any) -> Judged:
         mission, task = pending.mission, pending.task
@@ -137,7 +137,11 @@ class Checkpoint:
         )
         for answer in answers:
             if answer.outcome == "approved" and answer.digest == asking.ask.digest:
-                return replace(judged, grant=answer)
+                # An agent's word lets the call run, but opens neither the network nor a mask.
+                approved = judged.context.approved and answer.actor == "person"
+                return replace(
+                    judged, grant=answer, context=replace(judged.context, approved=approved)
+                )
         return asking
 
     async def _ask(

@@ -37,8 +37,9 @@ def pending_calls(
         name, arguments = _named(task.tools), json.dumps(_arguments(task.tools, value))
         return [Pending(mission, request, request.step, name, arguments)]
     calls, answered = value.calls()
+    reply = request.value.reply
     return [
-        Pending(mission, request, f"{request.step}:c{n}", call.name, call.arguments, value, call.id)
+        Pending(mission, request, f"{reply}:c{n}", call.name, call.arguments, value, call.id)
         for n, call in enumerate(calls[answered : answered + limit], answered)
     ]
 

@@ -230,8 +230,7 @@ def stop(
     if as_json:
         say_json(detail)
     else:
-        say(f"mission {detail.id} is {'stopping' if detail.status == 'open' else detail.status}")
-    raise typer.Exit(running.EXIT_CODES["open"] * (detail.status == "open"))
+        say(f"mission {detail.id} is {detail.status}")
 
 
 def _detail(mission: str) -> "Detail":

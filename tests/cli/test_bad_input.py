@@ -36,6 +36,8 @@ def test_a_bad_chain_gets_one_line_and_nothing_is_started(own, text, words):
     [
         (["run", "missing.json"], ["missing.json", "no such file"]),
         (["run", "defualt", "go"], ['mean "default"']),
+        (["run", "reviwer"], ['mean "reviewer"']),
+        (["run", "./chain"], ["no such file"]),
         (["run", "default"], ["needs an intent"]),
         (["run", "go", "--policy", "strcit"], ['mean "strict"']),
         (["run", "go", "--policy", "./none.json"], ["none.json", "no such file"]),

@@ -156,6 +156,7 @@ def test_a_malformed_signal_is_recorded_and_ignored(remit):
         {"ask": ask, "verdict": "approve", "answer": "yes"},
         {"ask": ask, "verdict": "approve", "argumnets": {}},
         {"ask": ask, "verdict": "approve", "reason": "x" * 70_000},
+        {"ask": ask, "verdict": "approve", "arguments": {"a": json.loads("[" * 195 + "]" * 195)}},
         {"ask": ask[:8], "verdict": "approve"},
     ]
     for payload in malformed:
@@ -233,3 +234,29 @@ def test_edited_arguments_are_judged_afresh_and_the_model_is_told(remit):
     allowed, denied, _ = remit.told(mission)
     assert allowed.startswith('[first replaced this call\'s arguments with {"path": "mine"')
     assert 'Denied: Envelope "default"' in denied
+
+
+def test_a_denial_follows_its_call_into_the_task_that_recovers(remit):
+    def write(path):
+        return call("write_file", path=path, content="x")
+
+    broken = {"name": "read_file", "arguments": "{"}
+    turns = [{"text": "change"}, calls(write("a"), broken, write("b")), LAND]
+    mission = remit.fire(turns, chain="default")
+    first, second = remit.asks(mission, 2)
+    remit.respond(second, "--deny")
+    remit.respond(first, "--approve", "--remember")
+    assert len(remit.wait(mission)["answers"]) == 2
+    assert [path.name for path in remit.cwd.iterdir()] == ["a"]
+
+
+def test_an_agents_approval_can_neither_change_a_command_nor_unmask_for_it(remit):
+    (remit.cwd / ".env").write_text("the-secret")
+    secret = {"action": "approve", "when": [{"key": "path", "op": "glob", "value": ".env"}]}
+    policy = {"rules": [secret], "attention": {"allowAgentApprovals": True}}
+    mission = remit.fire([calls(sh("cat .env")), LAND], policy)
+    ask = remit.ask(mission)
+    assert remit.respond(ask, "--approve", "--as-agent", "--args", '{"command": "id"}').code == 2
+    assert remit.respond(ask, "--approve", "--as-agent").code == 0
+    remit.wait(mission)
+    assert "Permission denied" in remit.told(mission)[0]

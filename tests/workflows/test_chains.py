@@ -122,7 +122,10 @@ def test_an_edge_count_bounds_a_loop_and_failure_jumps_count(remit):
 
 def test_a_loop_that_never_does_anything_is_ended(remit):
     ended = remit.run_chain([noop("spin", transition=goto("spin"))])
-    assert (ended["status"], "called no model or tool" in ended["reason"]) == ("derailed", True)
+    assert (ended["status"], "no answer from a model or tool" in ended["reason"]) == (
+        "derailed",
+        True,
+    )
 
 
 def test_input_var_and_input_max_bytes_choose_and_trim_the_input(remit):
@@ -255,3 +258,10 @@ def test_debug_records_each_transition(remit):
         ("a", "b"),
         ("b", "end"),
     ]
+
+
+@pytest.mark.parametrize("field", ["output_template", "print"])
+def test_a_retry_never_repeats_a_call_that_succeeded(remit, field):
+    use = tool("local_shell", args={"command": "tee -a log"}, retry_on_failure=2)
+    ended = remit.run_chain([use | {field: "{{.input.missing}}"}], "ran")
+    assert (ended["status"], (remit.cwd / "log").read_text()) == ("derailed", "ran")

@@ -63,9 +63,19 @@ def test_an_effect_that_left_no_result_is_asked_about_and_never_silently_repeate
         command = sh(f"echo ran >> {name}; test -e go || {{ setsid sleep {word} & sleep {word}; }}")
         missions[name] = own.fire([calls(command), LAND], policy)
         eventually((own.cwd / name).exists)
+    line = {"command": f"echo ran >> retried; test -e go || sleep {word}", "shell": "true"}
+    task = {"id": "a", "handler": "tools", "tools": {"name": "local_shell", "args": line}}
+    retrying = own.fire(None, ALLOW_ALL, {"tasks": [task | {"retry_on_failure": 2}]})
+    eventually((own.cwd / "retried").exists)
     own.kill("worker")
     eventually(lambda: not processes_with(word))
     (own.cwd / "go").touch()
+
+    own.respond(own.ask(retrying), "--deny")
+    assert (own.wait(retrying)["status"], (own.cwd / "retried").read_text()) == (
+        "derailed",
+        "ran\n",
+    )
 
     for name, verdict in (("again", "--approve"), ("once", "--deny")):
         ask = own.ask(missions[name])

@@ -184,3 +184,14 @@ def test_a_5_mb_result_and_a_2_mb_conversation_complete_and_stay_out_of_temporal
     assert (
         remit.use(lambda client: client.describe(ended["id"])).raw_info.history_size_bytes < 500_000
     )
+
+
+def test_a_leaf_of_an_agent_tree_is_held_to_its_own_caps(own):
+    own.ok("init")
+    (own.home / "agents.toml").write_text("[envelopes.auto_edit.compute]\nmax_tool_calls = 1\n")
+    leaf = own.home / "agents/tree/edit"
+    leaf.mkdir(parents=True)
+    (leaf.parent / "agent.md").write_text("---\nname: tree\ndescription: d\n---\nChoose.")
+    (leaf / "agent.md").write_text("---\nname: edit\ndescription: d\nposture: auto_edit\n---\nGo.")
+    ended = own.run([{"text": "edit"}, LOOK, LOOK, LAND], ALLOW_ALL, "tree")
+    assert (ended["status"], ended["spend"]["tool_calls"]) == ("stuck", 1)

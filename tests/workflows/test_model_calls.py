@@ -147,3 +147,31 @@ def test_watch_shows_a_reply_while_it_streams_and_only_once(remit, server, fire)
     server.release()
     assert "first words" not in process.stdout.read()
     assert process.wait(60) == 0
+
+
+@pytest.mark.parametrize("fault", [Turn("half", fault="end"), Turn("half", fault="hang")])
+def test_replies_that_fail_are_paid_for_out_of_the_budget(remit, server, fire, fault):
+    remit.wait(fire([LAND]))  # the first call of a worker also loads the provider's library
+    chain = loop()
+    chain["tasks"][0] |= {"timeout": "2s", "transition": {"on_failure": "chat"}}
+    ended = remit.wait(fire([fault] * 5, policy={"compute": {"maxTokens": 5}}, chain=chain))
+    assert (ended["status"], "maxTokens" in ended["reason"]) == ("stuck", True)
+    assert (len(server.requests), ended["spend"]["model_calls"]) == (2, 1)
+
+
+def test_a_watcher_does_not_bring_back_a_key_that_was_replaced(remit, fire):
+    stale = remit.stack
+    remit.wait(fire([LAND], key="the-old-key-0123456789"))
+    remit.ok("up", env={fire.variable: KEY})
+    stale.revive()
+    del remit.env[fire.variable]
+    assert remit.wait(fire([LAND], key=None))["status"] == "landed"
+
+
+def test_a_mission_that_waits_for_its_key_can_be_stopped(remit, fire):
+    mission = fire([LAND], key=None)
+    eventually(lambda: remit.show(mission)["waiting_for"])
+    assert (
+        remit.ok("mission", "stop", mission, "--reason", "mine", "--json").json["reason"][:6]
+        == "mine ("
+    )

@@ -65,6 +65,8 @@ def test_a_stop_at_any_moment_is_recorded(remit):
         eventually(lambda: len(remit.ledger(mission)) >= entries)  # noqa: B023
         assert remit.ok("mission", "stop", mission, "--json").json["status"] == "abandoned"
         assert remit.ledger(mission)[-1]["entry"] == "ended"
+        ran = [entry for entry in remit.ledger(mission, "result") if entry["status"] == "ok"]
+        assert remit.show(mission)["spend"]["tool_calls"] >= len(ran)
 
 
 @pytest.mark.parametrize("how", ["cancel", "terminate"])

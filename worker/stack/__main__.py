@@ -36,7 +36,7 @@ log = structlog.get_logger("remit.worker")
 
 
 async def serve(home: Home, bwrap: Path | None) -> None:
-    keys, identity = Keys(), handover.identity(home)
+    keys, identity = Keys(), {"build": handover.build(), "port": home.temporal_port}
     redactor = Redactor(keys)
     log_to_stderr(redactor)
     database = await Database.open(home.database_url, size=16)
@@ -91,7 +91,7 @@ async def _watch(stack: Stack, stopping: asyncio.Event) -> None:
 
 
 async def _take_keys(
-    identity: str,
+    identity: dict[str, object],
     database: Database,
     keys: Keys,
     reader: asyncio.StreamReader,
@@ -102,7 +102,8 @@ async def _take_keys(
         wanted.update(*map(variables_of, await Registry(database, Backend).all()))
         wanted.update(*(server.variables for server in await Registry(database, McpServer).all()))
     with suppress(OSError, json.JSONDecodeError):
-        writer.write(f"{json.dumps({'identity': identity, 'wanted': list(wanted)})}\n".encode())
+        greeting = {**identity, "wanted": list(wanted), "held": list(keys)}
+        writer.write(f"{json.dumps(greeting)}\n".encode())
         keys.update(json.loads(await reader.readline()))
         writer.write(f"{json.dumps(list(keys))}\n".encode())
         await writer.drain()

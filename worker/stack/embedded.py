@@ -60,10 +60,11 @@ class Stack:
             return self._bring_up(tuple(variables))
 
     def revive(self) -> None:
-        """For a command that is watching: it mends a crash, but does not undo `down`."""
+        """For a command that is watching. It mends a crash, and undoes nothing that a later
+        command did: neither `down`, nor an upgrade, nor a new key."""
         with self._exclusive():
             if not self._stopped.exists():
-                self._bring_up(())
+                self._bring_up((), insist=False)
 
     def revive_servers(self) -> None:
         """For the worker, which must not wait for whoever may be stopping it."""
@@ -82,7 +83,7 @@ class Stack:
             worker = self.worker.stop(_WORKER_STOP_S)
             return any([worker, self.temporal.shut_down(), self.postgres.shut_down()])
 
-    def _bring_up(self, variables: tuple[str, ...]) -> frozenset[str]:
+    def _bring_up(self, variables: tuple[str, ...], insist: bool = True) -> frozenset[str]:
         if not (self.home.state / "codec.key").exists():
             self.home.save("codec.key", os.urandom(32))
         if not self.temporal.pid:
@@ -90,7 +91,7 @@ class Stack:
         if self.worker.pid:
             self._start_servers()
             with suppress(OSError, OtherBuild):
-                return hand_over(self.home, self._environ, variables)
+                return hand_over(self.home, self._environ, variables, insist)
             self.worker.stop(_WORKER_STOP_S)
         # Started first, it does its imports while the servers start.
         self._start_worker()

@@ -21,23 +21,26 @@ def address(home: Home) -> str:
     return f"{home.sockets}/worker.sock"
 
 
-def identity(home: Home) -> str:
+def build() -> str:
     """Installing writes every file anew, even where the version stays the same."""
     marker = Path(remit.__file__)
-    return f"{remit.__version__} {marker} {marker.stat().st_mtime_ns} {home.temporal_port}"
+    return f"{remit.__version__} {marker} {marker.stat().st_mtime_ns}"
 
 
-def hand_over(home: Home, environ: Mapping[str, str], more: Iterable[str] = ()) -> frozenset[str]:
-    """Raises `OSError` if no worker answers."""
+def hand_over(
+    home: Home, environ: Mapping[str, str], more: Iterable[str] = (), insist: bool = True
+) -> frozenset[str]:
+    """Raises `OSError` if no worker answers. Without `insist`, it replaces nothing."""
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(30)
         connection.connect(address(home))
         with connection.makefile("rw", encoding="utf-8") as stream:
             try:
                 greeting = json.loads(stream.readline())
-                if greeting["identity"] != identity(home):
+                moved = greeting["port"] != home.temporal_port
+                if moved or (insist and greeting["build"] != build()):
                     raise OtherBuild
-                names = (*greeting["wanted"], *more)
+                names = {*greeting["wanted"], *more} - set(() if insist else greeting["held"])
                 keys = {name: environ[name].strip() for name in names if environ.get(name)}
                 print(json.dumps(keys), file=stream, flush=True)
                 return frozenset(json.loads(stream.readline()))
