@@ -3,7 +3,7 @@
 import asyncio
 import time
 import uuid
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from remit.cli.client import Remit, only
 from remit.definitions.answers import MAX_ANSWER_BYTES, Answer, Ask, Board, Resolution, mission_of
@@ -53,6 +53,8 @@ async def respond(remit: Remit, ask: Ask, answer: Answer) -> Receipt:
     answer = answer.model_copy(update={"ask": ask.id, "id": uuid.uuid4().hex})
     if why := answer.misfit(ask):
         raise Invalid(f"{why}. See `remit approvals show {ask.id}`.")
+    if answer.arguments is not None:
+        _check_arguments(ask, answer.arguments)
     if len(answer.model_dump_json().encode()) > MAX_ANSWER_BYTES:
         raise Invalid(f"the answer is over {MAX_ANSWER_BYTES >> 10} KiB. Point to a file instead.")
     if not await remit.signal(mission_of(ask.id), ANSWER_SIGNAL, answer):
@@ -71,6 +73,18 @@ async def respond(remit: Remit, ask: Ask, answer: Answer) -> Receipt:
             return Receipt(resolution, why, bool(resolution and resolution.answer_id == answer.id))
         await asyncio.sleep(pause := min(pause * 1.5, 0.2))
     return Receipt()
+
+
+def _check_arguments(ask: Ask, arguments: dict[str, Any]) -> None:
+    """Before they use up the ask. Those of an MCP tool can only be checked by the worker."""
+    from remit.activities.tools.builtin import BUILTIN
+    from remit.activities.tools.tool import ToolError
+
+    try:
+        if tool := BUILTIN.get(ask.tool):
+            tool.read(arguments)
+    except ToolError as error:
+        raise Invalid(f"--args replaces all of the call's arguments. {error}") from None
 
 
 async def _too_late(remit: Remit, ask: Ask, answer: Answer) -> Receipt:

@@ -129,6 +129,8 @@ def entry_lines(entry: Entry) -> list[str]:
             return [*ask_lines(ask), how_to_answer(ask)]
         case "resolved":
             said = f": {data['text']}" if data["text"] else ""
+            if data["arguments"] is not None:
+                said += f" (with the arguments {shortened(json.dumps(data['arguments']), 200)})"
             scope = f" (and from now on: {data['scope']['text']})" if data["scope"] else ""
             return [one_line(f"ask {data['ask']} {Resolution.model_validate(data)}{said}{scope}")]
         case "ignored":

@@ -56,12 +56,10 @@ class Exchange:
             message = conversation.message(response)
             _check_ending(prompt, response, message)
         except Exception as error:
-            failure: ModelFailure = explain(error, prompt, held)
-            if isinstance(error, ModelFailure):
-                failure = error
-            elif deadline.expired():
-                failure = ModelFailure("transient", TIMED_OUT)
-            for begun in (stream.get() for stream in opened):
+            timed_out = ModelFailure("transient", TIMED_OUT) if deadline.expired() else None
+            failure = timed_out or explain(error, prompt, held)
+            if opened and isinstance(failure, ModelFailure):
+                begun = opened[0].get()
                 failure.billed = _reply(prompt, begun, conversation.message(begun))
             # The cause is dropped, since it may quote a key.
             raise failure from None

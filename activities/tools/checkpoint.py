@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
-from pydantic import ValidationError
-
 from remit.activities.journal import Journal
 from remit.activities.sandbox.sandbox import Sandbox
 from remit.activities.tools.catalogue import Catalogue
@@ -82,7 +80,7 @@ class Checkpoint:
     async def _judge(self, pending: Pending, arguments: Any) -> Judged:
         mission, task = pending.mission, pending.task
         tool = await self._catalogue.find(mission, task, pending.name)
-        args = _validate(tool, arguments)
+        args = tool.read(arguments)
         # The envelope sees the arguments as the tool will: `"yes"` has become `true` by now.
         judged = args.model_dump(mode="json", by_alias=True, exclude_unset=True)
         call = Call(toolset=tool.toolset, tool=tool.name, args=judged)
@@ -203,23 +201,6 @@ def _parse(arguments: str) -> Any:
     if not isinstance(data, dict):
         raise Invalid("they are not a JSON object")
     return data
-
-
-def _validate(tool: Tool[Any], arguments: dict[str, Any]) -> Arguments:
-    # Models write `null` for an argument that they mean to leave out.
-    fields = tool.arguments.model_fields
-    given = {k: v for k, v in arguments.items() if v is not None or k not in fields}
-    try:
-        args: Arguments = tool.arguments.model_validate(given)
-    except ValidationError as error:
-        faults = (
-            f"{'.'.join(map(str, fault['loc']))}: "
-            + ("unknown argument" if fault["type"] == "extra_forbidden" else fault["msg"])
-            for fault in error.errors()[:10]
-        )
-        takes = ", ".join(field.alias or name for name, field in fields.items()) or "none"
-        raise ToolError(f"{'; '.join(faults)}. {tool.name} takes: {takes}") from None
-    return args
 
 
 def _standing_grant(pending: Pending, judged: Judged) -> Resolution | None:

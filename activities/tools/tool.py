@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, ValidationError
 
 from remit.policies.frozen import Frozen
 
@@ -92,3 +92,19 @@ class Tool(Generic[A]):
     """The arguments' JSON Schema, where it is not that of `arguments`."""
     details: str = ""
     """Added to the description under `_verbose_tool_descriptions`."""
+
+    def read(self, arguments: Mapping[str, Any]) -> A:
+        """Raises `ToolError`."""
+        # Models write `null` for an argument that they mean to leave out.
+        fields = self.arguments.model_fields
+        given = {k: v for k, v in arguments.items() if v is not None or k not in fields}
+        try:
+            return self.arguments.model_validate(given)
+        except ValidationError as error:
+            faults = (
+                f"{'.'.join(map(str, fault['loc']))}: "
+                + ("unknown argument" if fault["type"] == "extra_forbidden" else fault["msg"])
+                for fault in error.errors()[:10]
+            )
+            takes = ", ".join(field.alias or name for name, field in fields.items()) or "none"
+            raise ToolError(f"{'; '.join(faults)}. {self.name} takes: {takes}") from None

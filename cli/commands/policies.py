@@ -35,6 +35,10 @@ def check(
     batch: Annotated[
         str | None, typer.Option(metavar="F.jsonl|-", help='A call or {"command": …} a line.')
     ] = None,
+    agent: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Stack this agent's envelope, as firing does."),
+    ] = None,
     workspace: Workspace = None,
     as_json: Json = False,
 ) -> None:
@@ -42,7 +46,8 @@ def check(
     from remit.policies.containment import Root
     from remit.policies.judge import Judge
 
-    stack = [(named.name, named.envelope) for named in _chosen(policy, workspace)]
+    own = library(workspace).agent(agent).envelope if agent else None
+    stack = [(named.name, named.envelope) for named in (*_chosen(policy, workspace), own) if named]
     directory = str((workspace or Path()).resolve())
     judge = Judge(stack, os.environ.get("PATH", os.defpath), directory)
     for asked in _calls(shell, call, batch):
@@ -116,20 +121,21 @@ def trust(
     from remit.policies.trust import allowlisted_programs, pins_for
 
     (named,) = _chosen(None if policy is None else [policy], None)
-    search_path, absent = os.environ.get("PATH", os.defpath), list[str]()
-    if not programs:
-        programs, absent = allowlisted_programs(named.envelope, search_path)
-    if not (pins := pins_for(programs, search_path)):
+    search_path = os.environ.get("PATH", os.defpath)
+    listed, missing = allowlisted_programs(named.envelope, search_path)
+    if not (pins := pins_for(programs or listed, search_path)):
         raise Invalid(f'envelope "{named.name}" allows no installed program. Name those to pin.')
     home = Home.from_environment()
     home.create()
     path = None if dry_run else str(write_pins(named, pins, home.path))
+    pinned = {*pins, *named.envelope.trusted_binaries.hashes}
+    unpinned = [name for name in listed if not pins_for([name], search_path).keys() <= pinned]
     if as_json:
-        say_json({"file": path, "hashes": pins, "not_installed": absent})
+        say_json({"file": path, "hashes": pins, "not_installed": missing, "not_pinned": unpinned})
         return
     say(*(one_line(f"{sha256}  {program}") for program, sha256 in pins.items()))
-    if absent:
-        tell(one_line(f"Not programs on PATH, so not pinned: {', '.join(absent)}"))
+    if unpinned:
+        tell(one_line(f"Allowlisted but not pinned, so these will ask: {', '.join(unpinned)}"))
     tell(one_line(f"Pinned in {path}." if path else "Nothing was written."))
 
 

@@ -15,6 +15,7 @@ def test_check_gives_the_verdict_its_rule_and_why_with_no_server(own):
     assert own.ok("policy", "check", "--policy", "strict", "--call", read).out.startswith("deny")
     stacked = own.ok("policy", "check", "--policy=default", "--policy=read_only", "--shell=ls")
     assert stacked.out.startswith('deny (envelope "read_only"')
+    assert own.ok("policy", "check", "--agent=planner", "--shell=ls").out.startswith("deny")
     assert not own.home.exists()
 
 
@@ -73,7 +74,7 @@ def test_trust_pins_a_program_and_a_changed_one_loses_its_allow(own, tmp_path, f
     def verdict(line):
         return own.ok("policy", "check", "--policy", name, "--shell", line, "--json").json
 
-    own.ok("policy", "trust", "ls", "--policy", name)
+    assert "will ask: cat" in own.ok("policy", "trust", "ls", "--policy", name).err
     assert (verdict("ls")["action"], verdict("cat x")["action"]) == ("allow", "approve")
     own.ok("policy", "trust", "--policy", name)
     assert (verdict("cat x")["action"], verdict("rm x")["action"]) == ("allow", "approve")

@@ -226,6 +226,7 @@ def test_edited_arguments_are_judged_afresh_and_the_model_is_told(remit):
     write = calls(call("write_file", path="theirs", content="x"))
     mission = remit.fire([write, write, LAND])
     first = remit.ask(mission)
+    assert remit.respond(first, "--approve", "--args", '{"path": "mine"}').code == 2
     remit.respond(first, "--approve", "--args", '{"path": "mine", "content": "y"}', "--by", "first")
     second = eventually(lambda: (ask := remit.ask(mission))["id"] != first["id"] and ask)
     remit.respond(second, "--approve", "--args", '{"path": ".bashrc", "content": "y"}')
