@@ -19,7 +19,7 @@ from remit.policies.problems import Invalid, Problem
 _NARROWING = ("tools", "disallowedTools", "posture", "permissionMode", "maxTurns")
 # A blank one of these could mean all or nothing, so it is refused. Other blanks mean absent.
 _NEVER_BLANK = ("name", "description", "tools", "posture")
-_ITEM = re.compile(r"(?:\([^()]*+\)|[^,\n])++")
+_ITEM = re.compile(r"(?>(?:\([^()]*+\)|[^,\n])+)")
 
 
 def _name(text: str) -> str:

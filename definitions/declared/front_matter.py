@@ -13,7 +13,7 @@ from remit.policies.problems import Invalid, Problem
 
 MAX_FRONT_CHARACTERS = 64 << 10
 
-_DESCRIPTION = re.compile(r"^description *:(?=\s)(.*\n(?:[ \t].*\n|\n)*+)", re.MULTILINE)
+_DESCRIPTION = re.compile(r"^description *:(?=\s)(.*\n(?>(?:[ \t].*\n|\n)*))", re.MULTILINE)
 _FIELD = re.compile(r"^(?:name|tools|model|color|posture|[a-z]+[A-Z]\w*) *:", re.MULTILINE)
 # What YAML forbids, and what it would take for a line break where an editor shows none.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
