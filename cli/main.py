@@ -13,30 +13,35 @@ from remit.cli.options import require_utf8
 from remit.cli.text import one_line, say, tell
 from remit.policies.problems import Invalid
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-)
+_COMMANDS = (missions.run, agents.vet, stack.init, stack.doctor, stack.up, stack.down, stack.status)
+_GROUPS = {
+    "mission": missions.app,
+    "approvals": approvals.app,
+    "agent": agents.app,
+    "policy": policies.app,
+    "config": stack.config_app,
+    "backend": registries.backend_app,
+    "mcp": registries.mcp_app,
+}
 
-for command in (
-    missions.run,
-    agents.vet,
-    stack.init,
-    stack.doctor,
-    stack.up,
-    stack.down,
-    stack.status,
-):
-    app.command()(command)
-app.add_typer(missions.app, name="mission")
-app.add_typer(approvals.app, name="approvals")
-app.add_typer(agents.app, name="agent")
-app.add_typer(policies.app, name="policy")
-app.add_typer(stack.config_app, name="config")
-app.add_typer(registries.backend_app, name="backend")
-app.add_typer(registries.mcp_app, name="mcp")
+
+def _app(wanted: str) -> typer.Typer:
+    """With only the command that is wanted, since typer reads every signature that it is given."""
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+    app.callback()(_remit)
+    known = wanted in _GROUPS or any(command.__name__ == wanted for command in _COMMANDS)
+    for command in _COMMANDS:
+        if command.__name__ == wanted or not known:
+            app.command()(command)
+    for name, group in _GROUPS.items():
+        if name == wanted or not known:
+            app.add_typer(group, name=name)
+    return app
 
 
 def _version(wanted: bool) -> None:
@@ -45,7 +50,6 @@ def _version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _remit(
     version: Annotated[bool, typer.Option("--version", callback=_version, is_eager=True)] = False,
 ) -> None:
@@ -53,13 +57,11 @@ def _remit(
 
 
 def main() -> None:
-    # Searching every installed package for pydantic plugins takes a tenth of a short command.
-    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         require_utf8(*sys.argv[1:])
-        app(prog_name="remit")
+        _app("".join(sys.argv[1:2]))(prog_name="remit")
     except Invalid as invalid:
         first, *others = invalid.problems
         more = f" ({len(others)} more: see `remit vet {first.file}`)" if others else ""

@@ -118,8 +118,8 @@ def test_a_command_imports_only_what_it_needs(remit, args, absent):
         sys.executable,
         "-X",
         "importtime",
-        "-c",
-        "from remit.cli.main import main; main()",
+        "-m",
+        "remit.cli",
         *args,
     ]
     said = subprocess.run(argv, env=remit.env, capture_output=True, text=True, check=True).stderr

@@ -52,7 +52,9 @@ async def serve(home: Home, bwrap: Path | None) -> None:
         build_worker(client, TASK_QUEUE, parts),
         await asyncio.start_unix_server(take_keys, handover.address(home), limit=1 << 22),
     ):
-        gc.freeze()  # what was imported stays, so the collector need not visit it again
+        # What was imported stays, and most of what a step makes is freed without the collector.
+        gc.freeze()
+        gc.set_threshold(20_000)
         log.info("worker started", pid=os.getpid())
         await _watch(Stack(home, os.environ), stopping)
     await database.close()
