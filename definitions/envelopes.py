@@ -12,7 +12,7 @@ from remit.definitions.places import Tier, named, regular
 from remit.policies.documents import MAX_FILE_BYTES, Document, decode, parse_json
 from remit.policies.envelope import Envelope
 from remit.policies.frozen import Frozen
-from remit.policies.problems import Invalid, Problem, suggest
+from remit.policies.problems import Invalid, Problem, refuse, suggest
 from remit.policies.shipped import shipped_envelopes
 from remit.policies.tables.layers import Layers, tables_in
 from remit.policies.toml import read_toml
@@ -147,5 +147,17 @@ class Envelopes:
             return shipped_envelopes()
         if tier not in self._layers:
             below, toml = self.layers(Tier(tier - 1)), self.toml(tier)
+            refuse(self.json_parents(toml, tier) if toml else ())
             self._layers[tier] = below.with_file(toml, tier == Tier.HOME) if toml else below
         return self._layers[tier]
+
+    def json_parents(self, toml: Document, tier: Tier) -> Iterator[Problem]:
+        """Each `extends` of a name that a JSON file owns. It would get a table in its place."""
+        below = self.layers(Tier(tier - 1))
+        own = {name: path for name, path in self.files.get(tier, {}).items() if name not in below}
+        owners = own | self.files[Tier.HOME]
+        for name, table in tables_in(toml).items():
+            if path := owners.get(table.extends):
+                fix = "Write that envelope as a table and remove the file, or extend another."
+                message = f'"{table.extends}" is {path}, and JSON cannot be extended. {fix}'
+                yield toml.problem(("envelopes", name, "extends"), message)

@@ -1,5 +1,6 @@
 """The built-in toolsets as a file's author sees them: their tools, settings and granting."""
 
+import difflib
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -21,6 +22,17 @@ TOOLS: Mapping[str, tuple[str, ...]] = {
     ),
 }
 TOOLSET_OF: Mapping[str, str] = {tool: name for name, tools in TOOLS.items() for tool in tools}
+
+FOREIGN: Mapping[str, str] = {
+    **dict.fromkeys(("Read", "view_file"), "read_file"),
+    **dict.fromkeys(("Write", "replace_file_content"), "write_file"),
+    **dict.fromkeys(("Bash", "PowerShell", "run_command"), "local_shell"),
+    "Edit": "edit_file",
+    "Glob": "find_files",
+    "Grep": "grep",
+    "WebFetch": "web_get",
+}
+"""What other products call the built-in tools."""
 
 RETIRED: Mapping[str, str] = {
     "git": "native-git",
@@ -92,6 +104,14 @@ def doubt(toolset: str) -> str:
     if toolset not in TOOLS and (meant := suggest(toolset, TOOLS)).endswith("?"):
         return f'"{toolset}" is not a built-in toolset.{meant}'
     return ""
+
+
+def slip_for(toolset: str, tool: str) -> str:
+    """The built-in `toolset.tool` that this name misses by a slip, or blank."""
+    if tool in TOOLS.get(toolset, ()) or not (toolset in TOOLS or doubt(toolset)):
+        return ""
+    near = difflib.get_close_matches(FOREIGN.get(tool, tool[:60]), TOOLSET_OF, 1, 0.85)
+    return f"{TOOLSET_OF[near[0]]}.{near[0]}" if near else ""
 
 
 def vet_settings(

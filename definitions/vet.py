@@ -158,7 +158,10 @@ def _vet_toml(path: Path, library: Library) -> Iterator[Problem]:
     is_home = directory.name != ".remit" or directory.resolve() == library.home.resolve()
     tier = Tier.HOME if is_home else Tier.WORKSPACE
     document = read_toml(path)
-    yield from _caught(lambda: vet_tables(document, library.shelf.layers(Tier(tier - 1)), is_home))
+    parents = _caught(lambda: library.shelf.json_parents(document, tier))
+    tables = _caught(lambda: vet_tables(document, library.shelf.layers(Tier(tier - 1)), is_home))
+    yield from parents
+    yield from (problem for problem in tables if problem.place not in {p.place for p in parents})
     declared = {n: s for n, s in library.sources.items() if s.path.suffix != ".json"}
     for layer in layers_of(tier, document):
         yield from vet_layer(layer)

@@ -8,12 +8,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from remit.definitions.chain import END, MAX_TASKS, Branch, Chain, Task
+from remit.definitions.chain import END, MAX_TASKS, Branch, Chain, Task, ToolUse
 from remit.definitions.knobs import parse_max_tokens, parse_think
 from remit.definitions.macros import Macros, TemplateError, alternatives, expand, found
 from remit.definitions.routes import BUILT_IN, Routes
 from remit.definitions.templates import paths_read
-from remit.definitions.toolsets import TOOLS, TOOLSET_OF, doubt, vet_settings
+from remit.definitions.toolsets import TOOLS, TOOLSET_OF, doubt, slip_for, vet_settings
 from remit.policies.documents import Document, Place
 from remit.policies.problems import Invalid, Problem, refuse, suggest
 
@@ -123,6 +123,7 @@ class _Checks:
         self.routes = Routes(chain)
         self.damaged = {place[:3] for place in broken}
         self.edges = {(e.source, e.target) for edges in self.routes.leaving for e in edges}
+        self.granted = {name for task in chain.tasks for name in task.execute_config.tools or ()}
         self.n = 0
 
     def all(self) -> Iterator[Problem]:
@@ -243,11 +244,42 @@ class _Checks:
             if message := doubt(name):
                 yield self.at(place, message, True)
         for n, name in enumerate(task.execute_config.hide_tools):
-            toolset, _, tool = name.rpartition(".")
-            if tool not in TOOLS.get(toolset, [tool] if toolset else TOOLSET_OF):
-                meant = suggest(name, (f"{within}.{t}" for t, within in TOOLSET_OF.items()))
-                message = f'"{name}" hides no built-in tool.{meant}'
-                yield self.at(("execute_config", "hide_tools", n), message, True)
+            yield from self.hidden(("execute_config", "hide_tools", n), name)
+
+    def hidden(self, place: Place, name: str) -> Iterator[Problem]:
+        """It is an error if the task would keep a tool that its author meant to hide."""
+        toolset, _, tool = name.rpartition(".")
+        if "*" in name or (name in TOOLS and name not in TOOLSET_OF):
+            fix = 'Name each tool, or withhold a toolset with "!name" in tools.'
+            yield self.at(place, f'"{name}" hides nothing. {fix}')
+        elif meant := slip_for(toolset, tool):
+            other = "" if toolset in TOOLS else f' For an MCP server\'s, write "{tool}" alone.'
+            yield self.at(place, f'"{name}" hides no built-in tool. Did you mean "{meant}"?{other}')
+        elif toolset and toolset not in TOOLS:
+            if tool in TOOLSET_OF and toolset not in self.granted:
+                fix = f'Unless "{toolset}" is an MCP server, write "{TOOLSET_OF[tool]}.{tool}".'
+                yield self.at(place, f'"{name}" hides no built-in tool. {fix}', True)
+        elif tool not in TOOLS.get(toolset, TOOLSET_OF):
+            meant = suggest(name, (f"{within}.{t}" for t, within in TOOLSET_OF.items()))
+            yield self.at(place, f'"{name}" hides no built-in tool.{meant}', True)
+
+    def call(self, use: ToolUse) -> Iterator[Problem]:
+        tool, place = use.tool_name or use.name, ("tools", "tool_name")
+        if use.name in TOOLS and tool not in TOOLS[use.name]:
+            meant = slip_for(use.name, tool)
+            fix = f' Did you mean "{meant}"?' if meant else suggest(use.tool_name, TOOLS[use.name])
+            cause = f'{use.name} has no tool "{tool}"' if use.tool_name else "it is missing"
+            if ("tasks", self.n, *place) not in self.broken:
+                yield self.at(place, f"{cause}.{fix}")
+        elif use.tool_name and (message := doubt(use.name)):
+            yield self.at(("tools", "name"), message, True)
+        for key, value in use.args.items():
+            # Other programs have templates too, so only this chain's variables count.
+            read = re.findall(r"\{\{-?\s*+\.([\w-]+)", value)
+            if any(found(value)) or any(map(self.routes.knows, read)):
+                fix = "Pass what varies in the task's input."
+                message = f"nothing expands in args, so the tool gets the braces. {fix}"
+                yield self.at(("tools", "args", key), message, True)
 
     def handler(self, task: Task) -> Iterator[Problem]:
         named = task.tools is not None and bool(task.tools.name.strip())
@@ -257,6 +289,8 @@ class _Checks:
                     yield self.at((field,), 'only the "tools" handler reads this. Remove it.', True)
         elif not named:
             yield self.at(("tools",), "tools.name is missing. Name the toolset to call.")
+        elif task.tools:
+            yield from self.call(task.tools)
         if task.handler == "route":
             if not all(map(str.strip, task.labels or [""])) and self.intact():
                 fix = 'Give each answer a branch with "equals" and its label in "when".'

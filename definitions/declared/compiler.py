@@ -71,7 +71,7 @@ class _Compiler:
 
     def agent(self) -> Agent:
         fields, _, front = self.root.declaration
-        if self.source.name not in ("", self.name):
+        if fields.name and self.source.name not in ("", self.name):
             raise Invalid(front.problem(("name",), "write it as plain text on one line."))
         start = _Bounds(Reach(), "ask_always", self.settings.chain.main_rounds)
         bounds = self.add(self.root, self.name, start)

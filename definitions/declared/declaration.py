@@ -1,8 +1,7 @@
-"""The fields of a Markdown agent. A field that narrows an agent is never lost to a typo."""
+"""The fields of a Markdown agent."""
 
-import difflib
 import re
-from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -10,15 +9,13 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from remit.definitions.declared.front_matter import read_front
+from remit.definitions.declared.keys import plain, settle_keys
 from remit.definitions.declared.markdown import read_markdown, slug
 from remit.definitions.declared.mcp import ServerFields
 from remit.definitions.knobs import parse_think
 from remit.policies.documents import Authored, Document
 from remit.policies.problems import Invalid, Problem
 
-_NARROWING = ("tools", "disallowedTools", "posture", "permissionMode", "maxTurns")
-# A blank one of these could mean all or nothing, so it is refused. Other blanks mean absent.
-_NEVER_BLANK = ("name", "description", "tools", "posture")
 _ITEM = re.compile(r"(?>(?:\([^()]*+\)|[^,\n])+)")
 
 
@@ -56,7 +53,7 @@ def _servers(value: Any) -> Any:
 
 
 def _mode(text: str) -> str:
-    if _plain(text) == "bypasspermissions":
+    if plain(text) == "bypasspermissions":
         raise ValueError("bypassPermissions is refused. Use acceptEdits, or write an envelope")
     return text
 
@@ -105,12 +102,12 @@ def read_declaration(path: Path, problems: list[Problem], label: str = "") -> De
         fix = "Start it with a line of ---, then name: and description:, then another ---."
         raise Invalid(Problem(f"there is no front matter. {fix}", str(path), 1))
     document = read_front(markdown)
-    problems += _settle_keys(document)
+    problems += settle_keys(document, map(to_camel, Fields.model_fields))
     if label:
         document.data["name"] = "branch"
     if not markdown.body:
         problems.append(document.problem((), "no prompt follows the front matter.", warning=True))
-    return Declaration(document.parse(Fields), markdown.body, document)
+    return Declaration(_salvage(document, problems), markdown.body, document)
 
 
 def read_prompt(path: Path, problems: list[Problem]) -> str:
@@ -125,29 +122,20 @@ def read_prompt(path: Path, problems: list[Problem]) -> str:
     return markdown.body
 
 
-def _plain(key: str) -> str:
-    return re.sub(r"[\W_]", "", key).lower()
-
-
-def _settle_keys(document: Document) -> Iterator[Problem]:
-    """Leaves only known keys in the data."""
-    data = document.data
-    known = {_plain(key): to_camel(key) for key in Fields.model_fields} | {"allowedtools": "tools"}
-    for key in [key for key in data if key not in known.values()]:
-        value = data.pop(key)
-        near = difflib.get_close_matches(_plain(key)[:40], map(_plain, _NARROWING), 1, 0.8)
-        if (meant := known.get(_plain(key))) and meant not in data:
-            data[meant] = value
-            yield document.problem((key,), f'read as "{meant}". Spell it so.', warning=True)
-        elif meant in _NARROWING:
-            yield document.problem((key,), f'this repeats "{meant}". Keep one.')
-        elif near and known[near[0]] not in data:
-            yield document.problem((key,), f'unknown field. Did you mean "{known[near[0]]}"?')
-        else:
-            yield document.problem((key,), "remit does not use this field.", warning=True)
-    for key in (key for key in _NARROWING if key not in data):
-        if lost := re.search(rf"^[^\w\n#]*{key} *[:=]", document.text, re.MULTILINE):
-            message = f'"{key}" stands inside another field. Start it at the margin, as {key}: …'
-            yield Problem(message, document.source, document.text.count("\n", 0, lost.end()) + 1)
-    for key in [key for key, value in data.items() if value == "" and key not in _NEVER_BLANK]:
-        del data[key]
+def _salvage(document: Document, problems: list[Problem]) -> Fields:
+    """The fields that load, so that one pass finds the faults in those too."""
+    try:
+        return document.parse(Fields)
+    except Invalid as invalid:
+        problems += invalid.problems
+    sound: dict[str, Any] = {"name": "", "description": ""}
+    for name, field in Fields.model_fields.items():
+        if field.alias in document.data:
+            alone = {"name": "a", "description": "a", field.alias: document.data[field.alias]}
+            with suppress(ValueError):
+                sound[name] = getattr(Fields.model_validate(alone), name)
+    with suppress(ValueError):
+        # The lists of tools may name a server that did not load.
+        names = _servers(document.data.get("mcpServers", []))
+        sound.setdefault("mcp_servers", dict.fromkeys(names))
+    return Fields.model_construct(**sound)

@@ -1,5 +1,6 @@
 """The MCP servers that a declaration defines for itself. It names credentials, never holds them."""
 
+import difflib
 import re
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
@@ -14,6 +15,9 @@ from remit.policies.problems import Invalid
 
 _VARIABLE = re.compile(r"(Bearer +)?\$\{([A-Za-z_]\w*)\}", re.ASCII)
 _SECRET = re.compile(r"authorization|cookie|token|secret|password|api[-_]?key|[-_]key$", re.I)
+_ENDS_SECRET = re.compile(rf"(?:{_SECRET.pattern})$", re.I)
+_SETTING = re.compile(r"[0-9]{1,7}|true|false|yes|no|on|off", re.I)
+_NARROWS = re.compile(r"tool|allow|deny|able|read.?only", re.I)
 
 Transport = Annotated[
     Literal["stdio", "http", "sse"],
@@ -35,6 +39,14 @@ def _url(url: str) -> str:
     except Invalid as invalid:
         raise ValueError(str(invalid)) from None
     return url
+
+
+def _is_secret(key: str, value: str) -> bool:
+    """`API_TOKEN` is, whatever it holds. `MAX_TOKENS: 5` and `TOKEN_FILE` are not."""
+    if _ENDS_SECRET.search(key):
+        return True
+    is_setting = _SETTING.fullmatch(value) or key.upper().endswith(("_FILE", "_PATH", "_DIR"))
+    return bool(_SECRET.search(key)) and not is_setting
 
 
 class ServerFields(Authored):
@@ -79,14 +91,14 @@ class ServerFields(Authored):
         if any("${" in text for text in (self.command, self.url, *self.args)):
             yield "${…} works only in env and headers. Write the value itself"
         for key, value in self.env.items():
-            if value != f"${{{key}}}" and ("${" in value or _SECRET.search(key)):
+            if value != f"${{{key}}}" and ("${" in value or _is_secret(key, value)):
                 yield f'env.{key} can only be passed on. Write {key}: "${{{key}}}"'
         for key, value in self.headers.items():
             found = _VARIABLE.fullmatch(value)
             sound = found and (not found[1] or key.lower() == "authorization")
             if not re.fullmatch(r"[\w-]+ [ -~]*", f"{key} {value}", re.ASCII):
                 yield f"headers.{key} is not printable ASCII. Retype it"
-            elif not sound and ("${" in value or _SECRET.search(key)):
+            elif not sound and ("${" in value or _is_secret(key, value)):
                 yield f'headers.{key} must name a variable. Write "${{NAME}}", or use authEnvKey'
 
     @property
@@ -109,6 +121,13 @@ class ServerFields(Authored):
             header_env={key: found[2] for key, found in named.items() if not found[1]},
             bearer_env=next((found[2] for found in named.values() if found[1]), self.auth_env_key),
         )
+
+
+def is_unused(key: str) -> bool:
+    """Whether a server's key can be left out: it is no slip, credential or limit on its tools."""
+    known = [to_camel(name).lower() for name in ServerFields.model_fields]
+    is_ours = difflib.get_close_matches(key[:40].lower(), known, 1, 0.75)
+    return not (is_ours or _SECRET.search(key) or _NARROWS.search(key))
 
 
 def is_remits_own(variable: str) -> bool:

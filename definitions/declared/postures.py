@@ -4,7 +4,7 @@ from itertools import takewhile
 from typing import Any
 
 from remit.definitions.declared.declaration import Declaration
-from remit.definitions.declared.settings import POSTURES, Layer, Policy
+from remit.definitions.declared.settings import POSTURES, Layer, Policy, Posture
 from remit.definitions.envelopes import Envelopes, NamedEnvelope
 from remit.definitions.places import Tier
 from remit.policies.envelope import Attention, Envelope, Rule
@@ -20,7 +20,7 @@ _MODES = {
 _LOOSER = "ignored: a workspace can only tighten. Set it in the agents.toml of remit's home."
 _STRICTNESS = (None, "allow", "approve", "deny").index
 # What a count of 0 stands for. Any other cap of 0 is no cap.
-_WHEN_ZERO = {"max_agent_answers": 3, "max_agent_approvals": 20}
+_WHEN_ZERO = {"max_turns": 2, "max_agent_answers": 3, "max_agent_approvals": 20}
 
 
 def stated_posture(declaration: Declaration, policy: Policy, problems: list[Problem]) -> str:
@@ -48,11 +48,7 @@ def posture_envelope(posture: str, policy: Policy, shelf: Envelopes) -> Envelope
         else:
             states_default = tables.table(posture).default_action is not None
     else:
-        # Laid over ask_always, so that it keeps the quarantine and the wall.
-        grants = policy.postures[posture]
-        files = {"read": grants.local_fs_read, "write": grants.local_fs_write}
-        table = EnvelopeTable.model_validate({"files": files, "shell": grants.local_shell})
-        envelope = compile_table(merge(tables.table("ask_always"), table, whole_axes=False))
+        envelope = compile_table(_laid_over(tables.table("ask_always"), policy.postures[posture]))
         states_default = False
     default = envelope.default_action if states_default else None
     # A standing allow beats the posture's grants, but not the guards that lead its rules.
@@ -84,6 +80,21 @@ def renamed(named: NamedEnvelope, envelope: Envelope) -> NamedEnvelope:
     if envelope == named.envelope:
         return named
     return NamedEnvelope.compiled(named.name, named.source, envelope)
+
+
+def _laid_over(base: EnvelopeTable, posture: Posture) -> EnvelopeTable:
+    """It keeps the quarantine and the wall, but no exception to an axis that it denies."""
+    files: dict[str, Any] = {"read": posture.local_fs_read, "write": posture.local_fs_write}
+    for name, axis in base.files:
+        if axis and files[name] == "deny":
+            # Denied rather than dropped, so that they still guard against a standing allow.
+            paths = axis.deny_paths + axis.approve_paths
+            files[name] = {"grant": "deny", "deny_paths": paths, "approve_paths": ()}
+    shell: dict[str, Any] = {"grant": posture.local_shell}
+    if posture.local_shell == "deny":
+        shell |= {"substitution": "off", "prefix_allowlist": (), "ask_always": ()}
+    table = EnvelopeTable.model_validate({"files": files, "shell": shell})
+    return merge(base, table, whole_axes=False)
 
 
 def _tighten(envelope: Envelope, layer: Layer, problems: list[Problem]) -> Envelope:
@@ -120,4 +131,6 @@ def _tighter(key: str, held: Any, asked: Any) -> Any:
         return held if asked == "pause_ask" else asked
     if isinstance(held, tuple):
         return tuple(name for name in asked if name in held) if held and asked else held or asked
+    if key == "max_turns" and not asked:
+        return held  # without it, a higher cap elsewhere in the stack would hold
     return min(asked, held, key=lambda cap: cap or _WHEN_ZERO.get(key, float("inf")))

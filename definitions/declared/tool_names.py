@@ -9,19 +9,10 @@ from remit.definitions.declared.declaration import Declaration
 from remit.definitions.declared.mcp import is_remits_own
 from remit.definitions.places import Tier
 from remit.definitions.servers import McpServer
-from remit.definitions.toolsets import TOOLS, TOOLSET_OF
+from remit.definitions.toolsets import FOREIGN, RETIRED, TOOLS, TOOLSET_OF, doubt, slip_for
 from remit.policies.documents import Place
 from remit.policies.problems import Problem, suggest
 
-_FOREIGN = {
-    **dict.fromkeys(("Read", "view_file"), "read_file"),
-    **dict.fromkeys(("Write", "replace_file_content"), "write_file"),
-    **dict.fromkeys(("Bash", "PowerShell", "run_command"), "local_shell"),
-    "Edit": "edit_file",
-    "Glob": "find_files",
-    "Grep": "grep",
-    "WebFetch": "web_get",
-}
 # Whoever withholds one of these means its twin too.
 _TWINS = {"read_file": "read_file_range", "edit_file": "sed", "web_get": "web_head"}
 _TOOLSET = r"[\w-]+"
@@ -54,6 +45,11 @@ class Reach(NamedTuple):
         return list(dict.fromkeys([*given, "mission", *self.servers, *withheld]))
 
 
+def _hidden(toolset: str, tool: str) -> str:
+    """A chain refuses a name that looks like a slip, so such a server's tool is named alone."""
+    return tool if slip_for(toolset, tool) else f"{toolset}.{tool}"
+
+
 class ToolNames:
     """Reads one declaration. Its faults are added to `problems`."""
 
@@ -63,7 +59,7 @@ class ToolNames:
         self.fields, _, self.document = declaration
         self.problems = problems
         built_in = {tool: f"{toolset}.{tool}" for tool, toolset in TOOLSET_OF.items()}
-        self.known = {name: built_in[tool] for name, tool in _FOREIGN.items()}
+        self.known = {name: built_in[tool] for name, tool in FOREIGN.items()}
         self.known |= built_in | {name: f"{name}.*" for name in TOOLS} | dict(mapped)
         self.folded = {name.lower(): target for name, target in self.known.items()}
         self.servers = {name: name for name in self.fields.mcp_servers}
@@ -110,7 +106,7 @@ class ToolNames:
             None if self.fields.tools is None else tuple(toolsets),
             tuple(self.servers.values()),
             tuple(toolset for toolset, tool in targets if tool == "*"),
-            tuple(f"{toolset}.{tool}" for toolset, tool in targets + twins if tool != "*"),
+            tuple(_hidden(toolset, tool) for toolset, tool in targets + twins if tool != "*"),
         )
 
     def _resolve(self, name: str) -> tuple[str, str] | None:
@@ -135,16 +131,34 @@ class ToolNames:
             self._report((field,), f'unknown tool "{name}".{suggest(target[1], TOOLS[target[0]])}')
         elif target and target[0].startswith("native-") and target[0] not in TOOLS:
             self._report((field,), f'unknown toolset "{name}".{suggest(name, TOOLS)}')
+        elif target and (meant := self._mistaken(name, *target)):
+            fix = f'Write "{meant}", or for an MCP server mcp__{name.replace(".", "__", 1)}.'
+            self._report((field,), f'"{name}" withholds nothing built in. {fix}')
+            return None
         elif target and scoped:
             message = f'"{written}" withholds all of {name}. An envelope can say less.'
             self._report((field,), message, warning=True)
         elif not target:
             # A slip of the finger would leave the agent with the tool, and so would a wildcard.
-            serious = bool(self._nearest(name)) or "*" in name
+            serious = bool(self._nearest(name)) or "*" in name or name in RETIRED
             self._report((field,), f'"{name}" withholds nothing: {self._why(name)}', not serious)
         return target
 
+    def _mistaken(self, name: str, toolset: str, tool: str) -> str:
+        """What is built in and was probably meant, unless `name` is plainly a server's."""
+        if name.startswith("mcp__") or name in self.known:
+            return ""
+        if toolset in (*TOOLS, *self.servers.values()):
+            return ""
+        if tool in TOOLSET_OF:
+            return f"{TOOLSET_OF[tool]}.{tool}"
+        if tool == "*" and doubt(toolset):
+            return self._nearest(toolset)
+        return slip_for(toolset, tool)
+
     def _nearest(self, name: str) -> str:
+        if name in RETIRED:
+            return RETIRED[name]
         spelt = {known.lower(): known for known in reversed(self.known)}
         near = difflib.get_close_matches(name.lower()[:60], spelt, 1, 0.75)
         return spelt[near[0]] if near else ""

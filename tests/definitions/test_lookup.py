@@ -8,6 +8,7 @@ import pytest
 
 from remit.definitions.generated import write_generated
 from remit.definitions.lookup import Library
+from remit.definitions.vet import vet_paths
 from remit.definitions.vet_chain import load_chain, vet_chain
 from remit.policies.documents import parse_json
 from remit.policies.envelope import Envelope
@@ -178,3 +179,28 @@ def test_generated_files_are_not_written_through_links(site):
     (generated / "chain-agent-a.json").symlink_to(precious)
     assert len(write_generated(agent, site.library)) == 2
     assert (os.listdir(precious.parent), precious.read_text()) == (["main.py"], "mine")
+
+
+@pytest.mark.parametrize(
+    ("owner", "extender", "parent", "table"),
+    [
+        ("home", "home", "default", ""),
+        ("home", "work/.remit", "default", ""),
+        ("home", "work/.remit", "corp", "[envelopes.corp]"),
+        ("home", "work/.remit", "corp", ""),
+        ("work/.remit", "work/.remit", "corp", "[envelopes.corp]"),
+    ],
+)
+def test_a_name_that_a_json_file_owns_cannot_be_extended(site, owner, extender, parent, table):
+    site.write(f"{owner}/hitl-policy-{parent}.json", '{"default_action": "deny"}')
+    path = site.write(f"{extender}/agents.toml", f'[envelopes.x]\nextends = "{parent}"\n{table}')
+    with pytest.raises(Invalid, match=r"agents.toml:2: .* JSON cannot be extended") as raised:
+        site.library.envelope("x")
+    assert vet_paths([path], site.library)[0].problems == raised.value.problems
+
+
+def test_json_files_leave_shipped_parents_and_the_homes_tables_to_be_extended(site):
+    site.write("home/hitl-policy-ask_always.json", "{}")
+    site.write("work/.remit/hitl-policy-strict.json", "{}")
+    site.write("work/.remit/agents.toml", '[envelopes.x]\nextends = "strict"')
+    assert site.verdict(site.library.envelope("x"), "local_fs.sed", path=".git/config") == "deny"

@@ -35,6 +35,14 @@ def policies(toolset, **keys):
     return task(config={"tools_policies": {toolset: keys}})
 
 
+def hiding(name):
+    return task(config={"hide_tools": [name]})
+
+
+def calling(name, tool_name="", **args):
+    return task(handler="tools", tools={"name": name, "tool_name": tool_name, "args": args})
+
+
 RUN = task("run", "execute_tool_calls")
 TOOL = {"name": "local_shell"}
 
@@ -53,6 +61,16 @@ TOOL = {"name": "local_shell"}
         ([task(fail="end")], 'cannot go to "end"'),
         ([task(fail="x")], 'on_failure: unknown task "x"'),
         ([task(handler="tools")], "tools.name is missing"),
+        ([calling("local_fs", "read_fil")], 'Did you mean "local_fs.read_file"?'),
+        ([calling("local_fs")], "tool_name: it is missing. Use one of: edit_file"),
+        ([hiding("local_fs.wrte_file")], '"local_fs.write_file"?'),
+        ([hiding("local_fs.grep")], '"native-fs-browse.grep"?'),
+        ([hiding("git.git_commit")], '"native-git.git_commit"?'),
+        ([hiding("webtools.web_get")], '"native-web.web_get"?'),
+        ([hiding("local-fs.write_file")], '"local_fs.write_file"?'),
+        ([hiding("localshell.local_shell")], '"local_shell.local_shell"?'),
+        ([hiding("docs.*")], "hides nothing"),
+        ([hiding("native-web")], "hides nothing"),
         ([task(branch=bound("a"))], "is not an edge"),
         ([task(branch=bound("a->x"))], 'edge: unknown task "x"'),
         ([task(branch=bound("a->end"))], "never counted"),
@@ -103,6 +121,9 @@ def test_a_fault_gets_one_error_with_its_line(tasks, expected):
         [task(handler="execute_tool_calls", branch=equals("failed"))],
         [task(handler="tools", tools=TOOL, output_template="{{.x}}", branch=equals("y"))],
         [task(handler="chat_completion", branch={"operator": "starts_with", "when": "tool"})],
+        [calling("local_shell", command="docker inspect -f {{.Id}} x")],
+        [calling("docs", "search")],
+        [task(config={"tools": ["fs"], "hide_tools": ["fs.sed", "docs.delete", "local_shell"]})],
         [policies("local_fs", _max_list_depth=6, _max_read_bytes="-1", **{"//": "why"})],
     ],
 )
@@ -115,7 +136,11 @@ def test_a_sound_chain_passes(tasks):
     [
         (policies("webtools", _max_attempts="3"), 'Write "native-web"'),
         (task(config={"tools": ["*", "!local_shel"]}), 'Did you mean "local_shell"?'),
-        (task(config={"hide_tools": ["local_fs.wrte_file"]}), '"local_fs.write_file"?'),
+        (hiding("local_fs.teleport"), "hides no built-in tool"),
+        (hiding("fs.write_file"), 'Unless "fs" is an MCP server'),
+        (calling("local-fs", "read_file"), 'Did you mean "local_fs"?'),
+        (calling("local_fs", "read_file", path="{{var:f}}"), "nothing expands in args"),
+        (calling("local_fs", "read_file", path="{{ .input }}"), "nothing expands in args"),
         (task(system_instruction="{{.input}}"), "Use prompt_template"),
         (task(branch=bound("a->a")), "the count stays 0"),
         (task(output_template="x"), 'only the "tools" handler'),

@@ -157,3 +157,36 @@ def test_a_malformed_file_is_an_error(site, text, expected):
     site.write(WORK, text)
     with pytest.raises(Invalid, match=expected):
         site.agent()
+
+
+@pytest.mark.parametrize(
+    ("home", "asked", "held", "warnings"), [(0, 50, 0, 1), (0, 1, 1, 0), (9, 5, 5, 0), (9, 0, 9, 1)]
+)
+def test_a_workspace_cannot_raise_the_turns_above_the_usual_two(site, home, asked, held, warnings):
+    site.write(HOME, f"policy.compute.max_turns = {home}")
+    site.write(WORK, f"policy.compute.max_turns = {asked}")
+    agent = site.agent()
+    assert (agent.envelope.envelope.compute.max_turns, len(agent.warnings)) == (held, warnings)
+
+
+def test_a_postures_deny_keeps_no_inherited_exception(site):
+    site.write(
+        HOME,
+        '[policy.postures.x]\nlocal_fs_read = "deny"\nlocal_fs_write = "deny"\n'
+        'local_shell = "deny"\n[envelopes.ask_always]\nfiles.write.approve_paths = ["b"]\n'
+        'shell = { prefix_allowlist = ["ls"], ask_always = ["rm"], substitution = "approve" }',
+    )
+    named = site.agent("posture: x").envelope
+    verdicts = {site.verdict(named, "local_fs.read_file", path=path) for path in ("a", ".env")}
+    verdicts.add(site.verdict(named, "local_fs.write_file", path="b"))
+    for line in ("ls", "rm a", "echo $(pwd)"):
+        verdicts.add(site.verdict(named, "local_shell.local_shell", command=line))
+    assert verdicts == {"deny"}
+
+
+def test_a_standing_allow_opens_no_secret_under_a_posture_that_denies_reads(site):
+    allow = 'always_allow = [{ tools = "local_fs" }]'
+    site.write(HOME, f'[policy]\npostures.x.local_fs_read = "deny"\n{allow}')
+    named = site.agent("posture: x").envelope
+    verdicts = [site.verdict(named, "local_fs.read_file", path=path) for path in ("a", ".env")]
+    assert verdicts == ["allow", "deny"]
