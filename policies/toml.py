@@ -11,8 +11,8 @@ from remit.policies.documents import MAX_NESTING, Document, Place, read_text
 from remit.policies.problems import Invalid, Problem
 
 _TEXT = (
-    r'''"""(?:[^"\\]++|\\.|"(?!""))*+(?:"{3,5})?|"(?:[^"\\\n]++|\\.)*+"?|'''
-    r"""'''(?:[^']++|'(?!''))*+(?:'{3,5})?|'[^'\n]*+'?|#[^\n]*+"""
+    r'''"""(?>(?:[^"\\]++|\\.|"(?!""))*)(?:"{3,5})?|"(?>(?:[^"\\\n]++|\\.)*)"?|'''
+    r"""'''(?>(?:[^']++|'(?!''))*)(?:'{3,5})?|'[^'\n]*+'?|#[^\n]*+"""
 )
 _TOKEN = re.compile(_TEXT + r"""|[\[\]{},=.\n]|[^\s\[\]{},=."'#]++""", re.DOTALL)
 _WHERE = re.compile(r" \(at (?:line (\d+), column (\d+)|end of document)\)$")

@@ -22,7 +22,7 @@ from remit.policies.shell.words import Words
 
 ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)(?:\[.*?\])?\+?=", re.DOTALL)
 
-_BLANKS = r"(?:[ \t]|\\\n)*+"
+_BLANKS = r"(?>(?:[ \t]|\\\n)*)"
 _TOKEN = re.compile(
     _BLANKS + r"(?:(?P<plain>[\w./:=,@%+^-]++)(?![^ \t\n;&|)])|(?P<comment>#[^\n]*)"
     r"|(?P<redirect>(?P<descriptor>[0-9]*+|\{\w+\})(?:<<<|<<-|<<|<&|>&|<>|>>|>\||[<>](?!\())|&>>?)"
@@ -30,12 +30,12 @@ _TOKEN = re.compile(
 )
 _SKIP_BLANKS = re.compile(_BLANKS)
 _EMPTY_PARENTHESES = re.compile(_BLANKS + r"\)")
-_TIME_KEYWORD = re.compile(r"(?:[ \t]+-p(?=[ \t]))?+(?![ \t]*[-\\])")
-_PLAIN_ARRAY = re.compile(r"""(?:[^<>&|;()#\\'"`]|'[^']*+'|"[^"\\`(]*+")*+\)""")
+_TIME_KEYWORD = re.compile(r"(?>(?:[ \t]+-p(?=[ \t]))?)(?![ \t]*[-\\])")
+_PLAIN_ARRAY = re.compile(r"""(?>(?:[^<>&|;()#\\'"`]|'[^']*+'|"[^"\\`(]*+")*)\)""")
 _SUBSCRIPT = re.compile(r"\w++\[")
 _LINE = re.compile(r"[^\n]*+")
-_JOINED_LINE = re.compile(r"(?:[^\n\\]++|\\.?)*+", re.DOTALL)
-_SPLIT_OPERATOR = re.compile(r"[<>&|;](?:\\\n)++[<>&|;-]|[<>(](?:\\\n)++\(")
+_JOINED_LINE = re.compile(r"(?>(?:[^\n\\]++|\\.?)*)", re.DOTALL)
+_SPLIT_OPERATOR = re.compile(r"[<>&|;](?>(?:\\\n)+)[<>&|;-]|[<>(](?>(?:\\\n)+)\(")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
 
 Mode = Literal["commands", "loop", "case", "pattern", "test", "array", "name"]

@@ -5,16 +5,16 @@ from collections.abc import Callable
 
 from remit.policies.shell.script import MAX_NESTING, Script, Unreadable, Word
 
-_JOINS = r"(?:\\\n)*+"
+_JOINS = r"(?>(?:\\\n)*)"
 _UNQUOTED = re.compile(
     r"""(?P<bare>[^ \t\n|&;()<>'"\\$`]+)|'(?P<single>[^']*+)'|\\(?P<escaped>[^\n])"""
-    r"""|\$'(?P<ansi>(?:[^'\\]++|\\.)*+)'|(?P<double>\$?")|(?P<join>\\\n(?![ \t]))"""
+    r"""|\$'(?P<ansi>(?>(?:[^'\\]++|\\.)*))'|(?P<double>\$?")|(?P<join>\\\n(?![ \t]))"""
     r"""|(?P<process>[<>]\()|(?P<expansion>[$`])|(?P<broken>'|\\\Z)""",
     re.DOTALL,
 )
 _QUOTED = re.compile(r"""[^\\$`"'}\]<>]+|[<>]\(|\\.|.""", re.DOTALL)
 _EXPANSION = re.compile(
-    rf"\${_JOINS}(?:(?P<open>[({{\[])|\w+|[@*#?$!-])|`(?P<ticks>(?:[^`\\]++|\\.)*+)`", re.DOTALL
+    rf"\${_JOINS}(?:(?P<open>[({{\[])|\w+|[@*#?$!-])|`(?P<ticks>(?>(?:[^`\\]++|\\.)*))`", re.DOTALL
 )
 _PATTERN = re.compile(r"[*?]|^~|^\w++\+?=(?:.*:)?~|^[^\[]*+\[.*\]|^[^{]*+\{(?>.*?(?:,|\.\.)).*\}")
 _ANSI = re.compile(r"\\(?:x([0-9a-fA-F]{1,2})|[uU]([0-9a-fA-F]{1,4})|([0-7]{1,3})|(.))", re.DOTALL)
