@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 Bound = Literal["maxTurns", "maxToolCalls", "maxTokens", "maxCostUsd"]
 
+USUAL_TURNS = 2
+"""The intent and one reminder, where no envelope sets `maxTurns`."""
 MODEL_DRAWS_ON: tuple[Bound, ...] = ("maxTokens", "maxCostUsd")
 
 

@@ -22,6 +22,7 @@ from remit.activities.tools.call import ToolCalls
 from remit.activities.tools.catalogue import Catalogue
 from remit.activities.tools.checkpoint import Checkpoint
 from remit.activities.tools.mcp import McpSessions
+from remit.activities.tools.results import Results
 from remit.activities.values import Values
 from remit.store.database import Database
 from remit.store.ledger import Ledger
@@ -56,7 +57,8 @@ async def assemble(
         pinned.forget(mission)
         values.forget(mission)
 
-    tools = ToolCalls(Checkpoint(catalogue, sandbox, ledger, journal), catalogue, journal, values)
+    checkpoint = Checkpoint(catalogue, sandbox, ledger, journal)
+    tools = ToolCalls(checkpoint, Results(catalogue, journal), journal, values)
     models = ModelCalls(providers, catalogue, journal, values, database)
     rendering = Rendering(pinned, catalogue, journal, values)
     records = Records(missions, ledger, journal, values, release)

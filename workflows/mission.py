@@ -10,15 +10,13 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ActivityError, ApplicationError
 
 from remit.activities.requests import Ending, EndRequest, Ref, TurnRequest, literal
-from remit.policies.compute import Spend
+from remit.policies.compute import USUAL_TURNS, Spend
 from remit.workflows.calls import Calls
 from remit.workflows.chain import ChainRun
 from remit.workflows.control import Control, Ended, Rollover, bookkeep
 from remit.workflows.gate import Gate
 from remit.workflows.names import ANSWER_SIGNAL, BOARD_MEMO, MISSION_WORKFLOW, STOP_SIGNAL
 from remit.workflows.state import Cursor, Progress, Start
-
-_USUAL_TURNS = 2
 
 
 @workflow.defn(name=MISSION_WORKFLOW)
@@ -98,7 +96,7 @@ class MissionWorkflow:
                 reason = cursor.variables.get("last_error", ended)
                 break
             progress.cursor = None
-            if not capped and progress.spend.turns >= _USUAL_TURNS:
+            if not capped and progress.spend.turns >= USUAL_TURNS:
                 reason = literal("the agent gave no verdict, even after a reminder")
                 break
         return Ending(status="stuck", reason=reason, output=output, blocked=True)

@@ -8,6 +8,7 @@ from remit.activities.pinned import PinnedMission
 from remit.activities.requests import ToolRequest
 from remit.activities.tools.builtin import BUILTIN
 from remit.definitions.chain import Task, ToolUse
+from remit.policies.compute import Spend
 from remit.store.transcripts import History
 
 
@@ -26,6 +27,12 @@ class Pending:
     @property
     def task(self) -> Task:
         return self.mission.tasks[self.request.task]
+
+    @property
+    def cost(self) -> Spend:
+        """Every call counts, a refused one too, but an agent can always report and finish."""
+        free = self.name.startswith("mission.") and self.name in BUILTIN
+        return Spend(tool_calls=0 if free else 1)
 
 
 def pending_calls(
