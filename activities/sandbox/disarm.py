@@ -9,6 +9,7 @@ import stat
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from os.path import dirname, join, lexists, realpath
+from pathlib import Path
 
 from remit.activities.sandbox.job import SandboxError
 from remit.activities.sandbox.paths import beside, open_real
@@ -31,6 +32,11 @@ class Disarming:
     def __init__(self, workspace: Workspace, before: Findings) -> None:
         self._workspace, self._before, self._after = workspace, before, before
         self._notes: list[str] = []
+        # Not by path: the user may move a repository meanwhile, and the job then take its place.
+        self._known = {
+            sign: set(map(_identity, before.paths(sign)))
+            for sign in (Sign.GIT_DIRECTORY, Sign.GIT_POINTER, Sign.REMIT)
+        }
 
     def run(self, links: Mapping[str, str]) -> list[str]:
         """`links` are put back as they were. Returns what was done, as sentences."""
@@ -48,11 +54,14 @@ class Disarming:
             if pointed_at(path) not in self._after.paths(Sign.GIT_DIRECTORY) and _has_content(path):
                 with self._attempt(path):
                     self._set_aside(path)
+        own = f"{self._workspace.path}/.remit"
         for path in self._new(Sign.REMIT):
             with self._attempt(path):
-                if _has_content(path) and dirname(path) != self._workspace.path:
+                # A new worktree or clone has a copy of the tracked one.
+                if path != own and _has_content(path) and not _same(path, realpath(own)):
                     self._set_aside(path)
-        walled = [self._relative(p) for p in self._new(Sign.WALLED) if _has_content(p)]
+        fresh = self._after.paths(Sign.WALLED) - self._before.paths(Sign.WALLED)
+        walled = [self._relative(path) for path in sorted(fresh) if _has_content(path)]
         if walled := [path for path in walled if not path.endswith(".remit")]:
             self._notes.append(
                 f"New, though the envelope denies writing: {', '.join(walled[:10])}."
@@ -72,7 +81,8 @@ class Disarming:
                     _unlock(path)
 
     def _new(self, sign: Sign) -> list[str]:
-        return sorted(self._after.paths(sign) - self._before.paths(sign))
+        found = {path: _identity(path) for path in self._after.paths(sign)}
+        return sorted(path for path, it in found.items() if it and it not in self._known[sign])
 
     def _disarm(self, git_dir: str) -> None:
         hooks, common = f"{git_dir}/hooks", Repository.at("", git_dir).common
@@ -128,6 +138,29 @@ class Disarming:
 
     def _relative(self, path: str) -> str:
         return os.path.relpath(path, self._workspace.path)
+
+
+def _identity(path: str) -> tuple[int, int] | None:
+    try:
+        found = os.lstat(path)
+    except OSError:
+        return None
+    return found.st_dev, found.st_ino
+
+
+def _same(path: str, model: str) -> bool:
+    """Links never are: the same text may lead elsewhere."""
+    try:
+        ours, theirs = os.lstat(path), os.lstat(model)
+        if stat.S_ISDIR(ours.st_mode) and stat.S_ISDIR(theirs.st_mode):
+            names = sorted(os.listdir(path))
+            alike = names == sorted(os.listdir(model))
+            return alike and all(_same(f"{path}/{name}", f"{model}/{name}") for name in names)
+        plain = stat.S_ISREG(ours.st_mode) and stat.S_ISREG(theirs.st_mode)
+        alike = plain and ours.st_size == theirs.st_size
+        return alike and Path(path).read_bytes() == Path(model).read_bytes()
+    except OSError:
+        return False
 
 
 def _create(path: str, text: str) -> None:

@@ -31,7 +31,7 @@ class Job:
     """More paths to show, read-only."""
     hosts: Hosts = ()
     shown: frozenset[str] = frozenset()
-    """Withheld files to leave unmasked, relative to the workspace."""
+    """Withheld files to leave unmasked, relative to the workspace. A directory ends in `/`."""
     reads_history: bool = False
     """It may read a repository that holds withheld files."""
     writes_git: bool = False
@@ -40,7 +40,8 @@ class Job:
     """It stages only the paths that it names. So it may write to a repository that reaches beyond
     the workspace, where all else looks deleted, and nothing in `.git` is masked from it."""
     inspects: bool = False
-    """Nothing is writable and nothing is masked. Only for programs that remit itself picks."""
+    """Nothing is writable, and a denied directory opens for a file in `shown`. Only for git, run
+    as remit itself picks."""
 
     @property
     def online(self) -> bool:

@@ -36,6 +36,11 @@ def parents(path: str) -> Iterator[str]:
         yield path
 
 
+def in_packages(relative: str) -> bool:
+    """Installed packages ship certificates and test keys, which are nobody's secret."""
+    return not {"site-packages", "node_modules"}.isdisjoint(relative.split("/")[:-1])
+
+
 def follow(path: str, fence: str = "") -> tuple[dict[str, str], str | None]:
     """The links on the way to `path` with their targets, and the real path.
 

@@ -39,7 +39,7 @@ def hold(placeholder: Placeholder) -> Iterator[str]:
             yield placeholder.path
         finally:
             if descriptor is not None:
-                _release(directory, name, descriptor)
+                _release(directory, name, descriptor, placeholder.text or "")
 
 
 def real_mode(path: str) -> int:
@@ -89,14 +89,17 @@ def _create(directory: int, name: str, text: str | None) -> None:
             os.unlink(draft, dir_fd=directory)
 
 
-def _release(directory: int, name: str, descriptor: int) -> None:
+def _release(directory: int, name: str, descriptor: int, text: str) -> None:
     # It stays if another sandbox holds it, or if the user has put it to use meanwhile.
     with suppress(OSError):
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         held = os.fstat(descriptor)
         if os.path.samestat(held, os.lstat(name, dir_fd=directory)):
-            remove = os.rmdir if stat.S_ISDIR(held.st_mode) else os.unlink
-            if remove is os.rmdir and os.listdir(descriptor):
+            if stat.S_ISDIR(held.st_mode):
+                remove, used = os.rmdir, bool(os.listdir(descriptor))
+            else:
+                remove, used = os.unlink, os.read(descriptor, len(text) + 1) != text.encode()
+            if used:
                 os.fchmod(descriptor, stat.S_IMODE(held.st_mode) & ~stat.S_ISVTX)
             else:
                 remove(name, dir_fd=directory)

@@ -9,10 +9,12 @@ import tempfile
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from remit.activities.sandbox import faults, proxy, system
 from remit.activities.sandbox.disarm import Disarming
+from remit.activities.sandbox.extras import masks_in
 from remit.activities.sandbox.history import Held
 from remit.activities.sandbox.job import Finished, Job, Running, SandboxError
 from remit.activities.sandbox.launch import Layout, Unbuilt, launch, to_the_end
@@ -21,6 +23,7 @@ from remit.activities.sandbox.network import Guard, Resolver, system_resolver
 from remit.activities.sandbox.output import Capture
 from remit.activities.sandbox.paths import follow
 from remit.activities.sandbox.placeholders import hold
+from remit.activities.sandbox.protection import Protection
 from remit.activities.sandbox.repositories import GitConfigs, Repository, config_text
 from remit.activities.sandbox.stamps import Memo, Watch
 from remit.activities.sandbox.toolchains import Toolchains
@@ -51,6 +54,7 @@ class Sandbox:
         self._programs = [os.path.realpath(path) for path in (bwrap, sys.executable) if path]
         self._configs = GitConfigs(self._home)
         self._toolchains: Memo[set[Mount]] = Memo(_KEPT_WORKSPACES)
+        self._extras: Memo[set[Mount]] = Memo(_KEPT_WORKSPACES)
         self._workspace = functools.lru_cache(_KEPT_WORKSPACES)(Workspace)
 
     async def check(self) -> str | None:
@@ -137,6 +141,10 @@ class Sandbox:
             raise SandboxError(f"the workspace {path} is gone. Restore it, or fire again")
         return self._workspace(path, job.judge, job.search_path, self.closed, self._configs)
 
+    def protection(self, job: Job) -> Protection:
+        """It reads the disk: call it off the event loop."""
+        return Protection(job.root.path, self.workspace(job).find(), self._programs)
+
     async def secretive(self, job: Job, found: Findings) -> dict[Repository, Held]:
         """The repositories in sight that hold withheld files."""
         answers = {one: await self.held(job, one, found) for one in sorted(found.repositories)}
@@ -164,7 +172,8 @@ class Sandbox:
             *(f"--git-dir={repository.git_dir}", f"--work-tree={repository.top}"),
             *("-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null", *args),
         )
-        return Job(argv, job.root, job.judge, job.search_path, env=_NO_FETCHING, inspects=True)
+        plain = Job(argv, job.root, job.judge, job.search_path, env=_NO_FETCHING)
+        return replace(plain, inspects=True, git_tool=True, reads_history=True)
 
     async def _outdated(self, job: Job, pid: int, secretive: Mapping[Repository, Held]) -> bool:
         """The kernel drops a mask when its file is replaced from outside, as editors do."""
@@ -179,7 +188,7 @@ class Sandbox:
             under_cover = [path for one in secretive for path in one[1:]]
             return any(
                 not any(under(path, cover) for cover in under_cover)
-                for path in view.hidden - covered
+                for path in {*view.hidden, *(m.path for m in self._extra_masks(job))} - covered
             )
 
         return await asyncio.to_thread(uncovered)
@@ -187,11 +196,12 @@ class Sandbox:
     def _look(self, job: Job, writes: bool) -> tuple[Findings, View, list[Mount], bool]:
         """All that reads the disk, in one trip to a thread. Last, whether no history need hide."""
         workspace = self.workspace(job)
-        found = workspace.glance() if job.inspects else workspace.find()
+        found = workspace.find()
         view = View(job, found)
         view.mask()
         if writes:
-            view.open_for_writing(workspace.survey.sealed, self._programs)
+            protection = Protection(job.root.path, found, self._programs)
+            view.open_for_writing(workspace.survey.sealed, protection)
         settled = job.reads_history or all(
             workspace.history(one).is_clean(found.withheld_in(one)) for one in found.repositories
         )
@@ -208,8 +218,21 @@ class Sandbox:
             links, real = follow(os.path.join(workspace, extra), workspace)
             host += [Mount(link, Kind.LINK, target) for link, target in links.items()]
             host += [Mount(real, Kind.SHOW)] if real and real != "/" else []
+        host += self._extra_masks(job)
         host = [m for m in host if not any(under(m.path, closed) for closed in self.closed)]
         return [*system.system_mounts(), Mount(self._home_of(job), Kind.SCRATCH), *host]
+
+    def _extra_masks(self, job: Job) -> list[Mount]:
+        workspace, masks = job.root.path, list[Mount]()
+        for extra in job.reads:
+            real = follow(os.path.join(workspace, extra), workspace)[1]
+            # These three are never shown, whoever asks.
+            if not real or real in ("/", "/tmp", self._home) or not os.path.isdir(real):
+                continue
+            if not any(under(real, closed) for closed in self.closed):
+                find = functools.partial(masks_in, real, job.judge, (workspace, *self.closed))
+                masks += self._extras.get((real, workspace, job.judge), find)
+        return masks
 
     def _without_closed(self, mounts: list[Mount], workspace: str) -> list[Mount]:
         for closed in filter(os.path.isdir, self.closed):
@@ -230,6 +253,7 @@ class Sandbox:
         # git passes over what it could neither add nor remove.
         top = found.own.top if found.own else job.root.path
         stuck = sorted({*view.hidden, *(placeholder.path for placeholder in view.placeholders)})
+        stuck = [] if job.inspects else stuck  # the git tools name what they leave out
         ignored = [re.sub(r"([^\w/])", r"\\\1", p[len(top) :]) for p in stuck if under(p, top)]
         files = system.system_files(home) | {
             system.GIT_CONFIG: config_text([*system.GIT_SETTINGS, *found.config.carried()]),

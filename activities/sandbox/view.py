@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from os.path import isdir
 
 from remit.activities.sandbox.history import Held
@@ -11,15 +11,13 @@ from remit.activities.sandbox.job import Job
 from remit.activities.sandbox.mounts import Kind, Mount
 from remit.activities.sandbox.paths import follow, parents
 from remit.activities.sandbox.placeholders import Placeholder, real_mode
+from remit.activities.sandbox.protection import Protection
 from remit.activities.sandbox.repositories import Repository
 from remit.activities.sandbox.survey import Mark, Sign
 from remit.activities.sandbox.system import certificate_bundle
 from remit.activities.sandbox.workspace import Findings
 from remit.policies.containment import under
 
-# Each with the text of its placeholder, under which git behaves as it does without the file.
-_GIT_PARTS = {"commondir": "./\n", "config": "", "config.worktree": "", "hooks": None}
-_WORKTREE_PARTS = {"commondir": "./\n", "gitdir": "", "config.worktree": ""}
 _PART_OF_A_REPOSITORY = (
     "The workspace is part of a larger repository, whose other files look deleted from here. "
     "So git cannot write to it in a shell: use the git tools."
@@ -28,7 +26,7 @@ _PUBLIC_ROOTS = re.compile(r"/site-packages/.*/cacert\.pem$")
 
 
 class View:
-    """It starts read-only and unmasked, which is all that an inspection needs."""
+    """It starts read-only and unmasked."""
 
     def __init__(self, job: Job, found: Findings) -> None:
         self._job, self._found, self._workspace = job, found, job.root.path
@@ -41,6 +39,11 @@ class View:
         self._covers: list[Mount] = []
         self._guarded: set[str] = set()
         self._access = dict.fromkeys((self._workspace, *self._outside()), Kind.READ)
+
+    @property
+    def covered(self) -> list[str]:
+        """What is masked, or has a stand-in."""
+        return [mount.path for mount in self._covers]
 
     def mounts(self) -> list[Mount]:
         access = self._access | dict.fromkeys(self._guarded, Kind.READ)
@@ -64,7 +67,9 @@ class View:
         signs = (Sign.ASKS, Sign.DENIED, Sign.SOCKET, Sign.UNLISTED)
         for mark in sorted((m for m in self._found.marks if m.sign in signs), key=lambda m: m.path):
             path = self._real(mark)
-            if not path or _within(path, self.hidden) or (mark.path in shown and not mark.is_dir):
+            if not path or _within(path, self.hidden) or mark.path + "/" * mark.is_dir in shown:
+                continue
+            if self._job.inspects and path in opened:
                 continue
             if self._job.git_tool and "/.git/" in f"{path}/":
                 continue
@@ -79,8 +84,8 @@ class View:
             self._covers.append(Mount(path, Kind.HIDE_TREE if isdir(path) else Kind.HIDE_FILE))
             self.masked.append(self._relative(mark.path) + "/" * isdir(path))
 
-    def open_for_writing(self, sealed: bool, programs: Collection[str]) -> None:
-        """All but the wall, git's hooks and configuration, `.remit`, and remit's `programs`."""
+    def open_for_writing(self, sealed: bool, protection: Protection) -> None:
+        """All but the wall and what is protected."""
         self._access[self._workspace] = Kind.READ if sealed else Kind.WRITE
         for mark in self._found.marks:
             if mark.sign is Sign.OPEN and not mark.is_link:
@@ -89,22 +94,13 @@ class View:
                 self._access |= {real: Kind.READ} if (real := self._real(mark)) else {}
             elif mark.sign is Sign.GIT_POINTER and isdir(mark.path):
                 self._route(mark.path)
-            elif mark.sign in (Sign.REMIT, Sign.GIT_POINTER):
-                self._guard(mark.path)
         own = self._found.own
         if own and own.top != self._workspace and "git" in " ".join(self._job.argv):
             self.notes += [] if self._job.git_tool else [_PART_OF_A_REPOSITORY]
-        git_directories = sorted(self._found.paths(Sign.GIT_DIRECTORY))
-        for git_dir in git_directories:
+        for git_dir in sorted(self._found.paths(Sign.GIT_DIRECTORY)):
             self._admit_git(git_dir)
-        for git_dir in git_directories:
-            linked = Repository.at("", git_dir).common != git_dir
-            for name, text in (_WORKTREE_PARTS if linked else _GIT_PARTS).items():
-                self._guard(f"{git_dir}/{name}", text)
-        for path, is_dir in self._found.controls:
-            self._guard(path, None if is_dir else "")
-        for path in (f"{self._workspace}/.remit", *programs):
-            self._guard(path)
+        for path, text in protection.paths.items():
+            self._guard(path, text)
 
     def _admit_git(self, git_dir: str) -> None:
         job, own = self._job, self._found.own
@@ -116,7 +112,7 @@ class View:
         elif own and git_dir == own.common:
             self._access[git_dir] = Kind.WRITE
 
-    def _guard(self, path: str, text: str | None = None) -> None:
+    def _guard(self, path: str, text: str | None) -> None:
         """Nothing at `path` can be changed or created."""
         directory = os.path.dirname(path)
         if directory in self._guarded and not _is_link_or_placeholder(path):

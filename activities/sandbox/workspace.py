@@ -60,16 +60,12 @@ class Workspace:
     def repository(self, start: str) -> Repository | None:
         return enclosing(start, self.path, self.configs.home)
 
-    def glance(self) -> Findings:
-        own = self.repository(self.path)
-        return Findings(own, self.configs.of(self.git, own))
-
     def find(self) -> Findings:
-        found = self.glance()
-        marks = self.marks(found.own)
-        repositories = tuple(_repositories(marks, found.own))
+        own = self.repository(self.path)
+        config, marks = self.configs.of(self.git, own), self.marks(own)
+        repositories = tuple(_repositories(marks, own))
         controls = {control for one in (None, *repositories) for control in self._controls(one)}
-        return Findings(found.own, found.config, marks, repositories, tuple(sorted(controls)))
+        return Findings(own, config, marks, repositories, tuple(sorted(controls)))
 
     def marks(self, own: Repository | None) -> tuple[Mark, ...]:
         marks = self.survey.marks()

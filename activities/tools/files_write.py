@@ -1,16 +1,19 @@
 """`write_file`, `edit_file` and `sed`: one path from a read version to the next."""
 
+import errno
 import hashlib
 import os
 import secrets
 import stat
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
 from pydantic import Field
 
-from remit.activities.sandbox.repositories import pointed_at
+from remit.activities.sandbox.job import Job
+from remit.activities.sandbox.protection import has_sealed_name
 from remit.activities.tools.files_access import (
     FILES,
     AtPath,
@@ -26,9 +29,7 @@ from remit.activities.tools.files_diff import unified_diff
 from remit.activities.tools.files_edit import Replacement, check_size, replace, rewrite
 from remit.activities.tools.files_thread import in_thread
 from remit.activities.tools.tool import Context, Output, Preview, Seen, ToolError
-from remit.policies.containment import Root, sync_directory, under
-
-_SEALED_NAMES = {".git", ".remit"}
+from remit.policies.containment import Root, sync_directory
 
 _RENAMING = threading.Lock()
 
@@ -72,16 +73,17 @@ class _Plan(NamedTuple):
 
 
 def screen_change(args: Change, context: Context) -> None:
-    root = context.root
-    resolved = admit(args.path, root, file_settings(context, FILES))
-    forms = (form for form in root.locate(args.path) if not form.startswith("/"))
-    # Some file systems ignore case, and a name's trailing dots and spaces.
-    names = {part.casefold().rstrip(". ") for form in forms for part in form.split("/")}
-    # What these link or point to is as good as themselves.
-    git = pointed_at(f"{root.path}/.git")
-    targets = (git, f"{git}/config", f"{git}/hooks", ".remit")
-    if names & _SEALED_NAMES or any(under(resolved, root.locate(t).resolved) for t in targets):
-        raise ToolError(f"{args.path} is part of .git or .remit, which no tool may change")
+    """The part that needs no search of the workspace. The plan checks the rest."""
+    admit(args.path, context.root, file_settings(context, FILES))
+    _refuse(args.path, context.root, has_sealed_name)
+
+
+def _refuse(path: str, root: Root, protected: Callable[[str], bool]) -> None:
+    if any(protected(form) for form in root.locate(path) if not form.startswith("/")):
+        raise ToolError(
+            f"{path} is part of .git, git's hooks or configuration, .remit or remit's programs, "
+            "which no tool may change"
+        )
 
 
 async def preview_change(args: Change, context: Context) -> Preview:
@@ -123,6 +125,8 @@ def _plan(args: Change, context: Context, seen: Seen | None) -> _Plan:
     path = args.path
     if path.endswith(("/", "/.")):
         raise ToolError(f"{path} names a directory. Name a file")
+    job = Job((), context.root, context.judge, context.search_path)
+    _refuse(path, context.root, context.sandbox.protection(job).covers)
     # Until the version is known to have been read, no message may depend on the content.
     try:
         file = open_file(context.root, path)
@@ -172,8 +176,7 @@ def _store(root: Root, path: str, plan: _Plan) -> None:
     """A reader, or a crash, finds the old file or the new one and never a part of either."""
     draft = f".remit-{secrets.token_hex(8)}.tmp"
     with root.parent(path, create=plan.status is None) as (directory, name):
-        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-        descriptor = os.open(draft, flags, 0o600 if plan.status else 0o666, dir_fd=directory)
+        descriptor, named = _open_draft(directory, draft, 0o600 if plan.status else 0o666)
         try:
             with open(descriptor, "wb") as file:
                 file.write(plan.after)
@@ -181,15 +184,27 @@ def _store(root: Root, path: str, plan: _Plan) -> None:
                 if plan.status:
                     _inherit(descriptor, plan.status)
                 os.fsync(descriptor)
-            with _RENAMING:
-                if _version(_status(directory, name)) != _version(plan.status):
-                    raise ToolError(f"{path} changed while it was being written. Read it again")
-                os.rename(draft, name, src_dir_fd=directory, dst_dir_fd=directory)
+                with _RENAMING:
+                    if _version(_status(directory, name)) != _version(plan.status):
+                        raise ToolError(f"{path} changed while it was being written. Read it again")
+                    if not named:
+                        os.link(f"/proc/self/fd/{descriptor}", draft, dst_dir_fd=directory)
+                    os.rename(draft, name, src_dir_fd=directory, dst_dir_fd=directory)
         except BaseException:
             with suppress(OSError):
                 os.unlink(draft, dir_fd=directory)
             raise
         sync_directory(directory)
+
+
+def _open_draft(directory: int, draft: str, mode: int) -> tuple[int, bool]:
+    """With no name where the file system allows it: no mask would cover what a kill left."""
+    try:
+        return os.open(".", os.O_WRONLY | os.O_TMPFILE, mode, dir_fd=directory), False
+    except OSError as error:
+        if error.errno != errno.EOPNOTSUPP:
+            raise
+    return os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=directory), True
 
 
 def _inherit(descriptor: int, status: os.stat_result) -> None:

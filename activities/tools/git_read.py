@@ -14,7 +14,7 @@ from remit.activities.tools.tool import Arguments, Context, Output, ToolError
 from remit.policies.verdicts import Action
 
 _LOG = ("log", "--no-color", "--no-show-signature", "--no-notes", "--no-patch", "--encoding=UTF-8")
-_REVISION_AND_PATH = re.compile(r"((?:\{[^}]*+\}|[^:])*+):(.*)", re.DOTALL)
+_REVISION_AND_PATH = re.compile(r"((?>(?:\{[^}]*+\}|[^:])*)):(.*)", re.DOTALL)
 
 
 class Nothing(Arguments):
@@ -149,6 +149,9 @@ async def blame(args: AtPath, context: Context) -> Output:
     name = git.name_of(args.path)
     if git.withholds(git.path_of(name)):
         raise _withheld(args.path)
+    directory = context.root.locate(os.path.dirname(git.path_of(name)))
+    if directory.written != directory.resolved:
+        raise ToolError(f"{shown(args.path)} lies beyond a link. Give the file's real path")
     said = await git.read("blame", "--porcelain", "--no-textconv", "--no-progress", "--", name)
     return Output(value=git.report(await asyncio.to_thread(_blame_lines, said, git)))
 

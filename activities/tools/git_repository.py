@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from remit.activities.sandbox.history import Change, Held, blob_ids, changes
 from remit.activities.sandbox.job import Finished, Job
 from remit.activities.sandbox.repositories import GitConfig, Repository
+from remit.activities.sandbox.view import View
 from remit.activities.sandbox.workspace import Findings, Workspace
 from remit.activities.tools.files_access import FILES, FileSettings, as_text, shown
 from remit.activities.tools.settings import Settings, settings
@@ -19,6 +20,7 @@ TOOLSET = "native-git"
 _READ_SECONDS = 120
 _CHANGE_SECONDS = 600
 _NAMES_LISTED = 20
+_COMPARING = ("status", "diff", "ls-files")
 _PLAIN_DIFF = (
     *("--raw", "-z", "--no-abbrev", "--no-color", "--no-ext-diff", "--no-textconv"),
     *("--submodule=short", "--ignore-submodules=dirty"),
@@ -42,6 +44,7 @@ class Git:
     """The absolute directory that the call must keep to."""
     named: set[str] = field(default_factory=set)
     left_out: set[str] = field(default_factory=set)
+    _tracked: set[str] | None = None
 
     @classmethod
     async def open(cls, context: Context) -> "Git":
@@ -116,6 +119,36 @@ class Git:
         return await asyncio.to_thread(self.workspace.find)
 
     async def inspect(self, *args: str, stdin: bytes = b"") -> Finished:
+        """Under the masks, but for what an approval names and what git has to compare."""
+        named = self.named if self.context.approved else ()
+        unmasked = {path for path in named if self.context.judge.withheld(path) is Action.APPROVE}
+        if args[0] in _COMPARING:
+            unmasked |= await self._tracked_under_masks()
+        done = await self._inspect(args, stdin, unmasked)
+        if unmasked and done.exit_code and not done.timed_out:
+            # git quotes what it cannot parse, and a link in `.git` may lead to any file.
+            return await self._inspect(args, stdin)
+        return done
+
+    async def _tracked_under_masks(self) -> set[str]:
+        def masked() -> list[str]:
+            view = View(replace(self.job, git_tool=True), self.workspace.find())
+            view.mask()
+            return [os.path.relpath(p, self.base) for p in view.covered if under(p, self.base)]
+
+        if self._tracked is None:
+            specs = [f":(literal){name}" for name in await asyncio.to_thread(masked)]
+            done = await self._inspect(("ls-files", "-z", "--", *specs)) if specs else None
+            said = _succeeded(done, "ls-files").stdout if done else b""
+            self._tracked = set(await asyncio.to_thread(self.paths_in, said))
+        return self._tracked
+
+    def paths_in(self, names: bytes) -> list[str]:
+        return [self.path_of(name) for name in os.fsdecode(names).split("\0")[:-1]]
+
+    async def _inspect(
+        self, args: Sequence[str], stdin: bytes = b"", unmasked: Iterable[str] = ()
+    ) -> Finished:
         sandbox = self.context.sandbox
         job = sandbox.git_inspection(self.job, self.repository, ("-C", self.base, *args))
         # Even `status` runs a file through its filter.
@@ -125,7 +158,8 @@ class Git:
             for key in ("clean", "smudge", "process", "required")
         ]
         plain = [("core.quotePath", "false"), ("diff.autoRefreshIndex", "true")]
-        job = replace(job, env={**job.env, **self._configured(blanks + plain)})
+        env = {**job.env, **self._configured(blanks + plain)}
+        job = replace(job, env=env, shown=frozenset(unmasked))
         return await sandbox.run(job, timeout=_READ_SECONDS, stdin=stdin, limit=MAX_OUTPUT_BYTES)
 
     async def read(self, *args: str, stdin: bytes = b"") -> bytes:
@@ -157,7 +191,10 @@ class Git:
         """Path to status letter. With no `specs`, also what lies beyond the workspace."""
         options = ("--no-renames", "--no-relative", *_PLAIN_DIFF)
         raw = await self.read("diff", *options, *sides, "--", *specs)
-        return {self.path_of(c.paths[0], self.repository.top): c.status for c in changes(raw)}
+        top = self.repository.top
+        return await asyncio.to_thread(
+            lambda: {self.path_of(c.paths[0], top): c.status for c in changes(raw)}
+        )
 
     async def patch(self, *sides: str, specs: Sequence[str]) -> str:
         """The list of files comes from the same run as the patch, so the two cannot differ."""

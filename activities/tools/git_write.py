@@ -1,16 +1,22 @@
 """The git tools that change something. Each is planned first, and the plan is its preview."""
 
+import asyncio
 import os
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from typing import Annotated, NamedTuple
 
 from pydantic import BeforeValidator, Field
 
+from remit.activities.sandbox.history import blob_ids
 from remit.activities.sandbox.job import Finished
-from remit.activities.tools.files_access import as_text, shown
+from remit.activities.sandbox.paths import parents
+from remit.activities.tools.files_access import as_text, looks_binary, open_file, shown
+from remit.activities.tools.files_diff import unified_diff
 from remit.activities.tools.git_repository import Git, listing
-from remit.activities.tools.tool import Arguments, ToolError
+from remit.activities.tools.tool import MAX_OUTPUT_BYTES, Arguments, ToolError
 from remit.policies.containment import under
+
+_NEW_FILES_SHOWN = 1000
 
 
 class Plan(NamedTuple):
@@ -43,23 +49,32 @@ class Checkout(Arguments):
 
 async def add(args: Paths, git: Git) -> Plan:
     specs = git.pathspecs(args.paths)
-    which = ("--modified", "--deleted", "--others", "--exclude-standard")
-    names = os.fsdecode(await git.read("ls-files", "-z", *which, "--", *specs)).split("\0")[:-1]
-    found = {git.path_of(name) for name in names}
-    for path in args.paths:
-        name = git.name_of(path)
-        if not os.path.lexists(f"{git.base}/{name}") and not any(under(n, name) for n in names):
-            raise ToolError(f"{shown(path)} does not exist. Globs are not expanded")
-    paths = _without_withheld(found, git)
+    tracked = await git.read("ls-files", "-z", "--modified", "--deleted", "--", *specs)
+    others = await git.read("ls-files", "-z", "--others", "--exclude-standard", "--", *specs)
+
+    def choose() -> tuple[list[str], list[str]]:
+        changed = git.paths_in(tracked)
+        for written in args.paths:
+            path = git.path_of(git.name_of(written))
+            exists = os.path.lexists(f"{git.job.root.path}/{path}")
+            if not exists and not any(under(one, path) for one in changed):
+                raise ToolError(f"{shown(written)} does not exist. Globs are not expanded")
+        new = _without_withheld(git.paths_in(others), git)
+        return sorted({*new, *_without_withheld(changed, git)}), new
+
+    paths, new = await asyncio.to_thread(choose)
     if not paths:
         raise ToolError(git.report("nothing to stage: those paths are unchanged, or ignored"))
 
     async def describe() -> str:
-        return f"Stage:\n{_lines(paths)}\n\n{await git.patch(specs=specs)}"
+        patch = await git.patch(specs=specs)
+        patch += await asyncio.to_thread(_new_files, new, (await git.held()).blobs, git)
+        return f"Stage:\n{_lines(paths)}\n\n{patch}"
 
     async def apply() -> str:
         update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
-        done = await git.change(*update, stdin=_names(paths, git), unmasked=git.named & {*paths})
+        names = await asyncio.to_thread(_names, paths, git)
+        done = await git.change(*update, stdin=names, unmasked=git.named & {*paths})
         return _told(f"Staged {listing(paths)}.", done)
 
     return Plan(f"git add {listing(paths)}", describe, apply)
@@ -75,7 +90,7 @@ async def commit(args: Commit, git: Git) -> Plan:
     staged = await git.changed("--cached")
     if not staged and not os.path.exists(f"{git.repository.git_dir}/MERGE_HEAD"):
         raise ToolError("nothing is staged. Call git_add first")
-    _keep_to_scope(staged, git, "The commit would include")
+    await asyncio.to_thread(_keep_to_scope, staged, git, "The commit would include")
     subject = args.message.strip().partition("\n")[0]
 
     async def describe() -> str:
@@ -106,8 +121,10 @@ async def checkout_branch(args: Checkout, git: Git) -> Plan:
         raise ToolError(f"there is no branch {branch}. See git_branch_list, or pass create: true")
     start = [] if args.create else [ref] if ref in refs else remote
     changed = await git.changed(await git.head(), *start) if start else {}
-    _keep_to_scope(changed, git, "Switching would change")
-    await _keep_to_wall(changed, git)
+    await asyncio.to_thread(_keep_to_scope, changed, git, "Switching would change")
+    await asyncio.to_thread(_keep_to_wall, changed, git)
+    # git itself stops at a directory that holds untracked files.
+    await asyncio.to_thread(_keep_untracked, changed, (), git)
 
     async def describe() -> str:
         files = f"These files change:\n{_statuses(changed)}" if changed else "No file changes."
@@ -130,8 +147,12 @@ async def restore(args: Restore, git: Git) -> Plan:
     paths = sorted(changed)
     if not args.staged:
         # A file that is only marked for adding has no version to go back to.
-        paths = _without_withheld((path for path in paths if changed[path] != "A"), git)
-        await _keep_to_wall(paths, git)
+        older = [path for path in paths if changed[path] != "A"]
+        paths = await asyncio.to_thread(_without_withheld, older, git)
+        await asyncio.to_thread(_keep_to_wall, paths, git)
+        # A directory that counts as merely modified is a submodule.
+        files = [path for path in paths if changed[path] != "M"]
+        await asyncio.to_thread(_keep_untracked, paths, files, git)
     if not paths:
         kind = "staged" if args.staged else "unstaged"
         raise ToolError(git.report(f"nothing to restore: no tracked file there has {kind} changes"))
@@ -150,7 +171,8 @@ async def restore(args: Restore, git: Git) -> Plan:
         )
         command = reset if args.staged else ("checkout-index", "-f", "-u", "-z", "--stdin")
         unmasked = () if args.staged else git.named & {*paths}
-        done = await git.change(*command, stdin=_names(paths, git), unmasked=unmasked)
+        names = await asyncio.to_thread(_names, paths, git)
+        done = await git.change(*command, stdin=names, unmasked=unmasked)
         return _told(f"{'Unstaged' if args.staged else 'Restored'} {listing(paths)}.", done)
 
     return Plan(f"git restore {'--staged ' * args.staged}{listing(paths)}", describe, apply)
@@ -170,21 +192,59 @@ def _keep_to_scope(paths: Iterable[str], git: Git, opening: str) -> None:
         )
 
 
-async def _keep_to_wall(paths: Iterable[str], git: Git) -> None:
+def _keep_to_wall(paths: Iterable[str], git: Git) -> None:
     """Checked beforehand, since git would stop halfway at the first read-only file."""
     root, judge = git.context.root, git.context.judge
-    controls = [os.path.realpath(path) for path, _ in (await git.find()).controls]
-    guarded = [path for path in controls if under(path, root.path)]
+    protection = git.context.sandbox.protection(git.job)
 
     def protected(path: str) -> bool:
-        if judge.walled(path) or ".remit" in path.split("/") or root.is_closed(path):
-            return True
-        return any(under(f"{root.path}/{path}", control) for control in guarded)
+        return judge.walled(path) or root.is_closed(path) or protection.covers(path)
 
     if refused := list(filter(protected, paths)):
         raise ToolError(
             f"that would write {listing(refused)}, which no tool may. Leave it to a person"
         )
+
+
+def _keep_untracked(paths: Collection[str], files: Iterable[str], git: Git) -> None:
+    """git deletes a file that stands where `paths` need a directory, and a directory that stands
+    in place of one of `files`. No diff shows either."""
+
+    def is_directory(full: str) -> bool:
+        return os.path.isdir(full) and not os.path.islink(full)
+
+    top = git.job.root.path
+    above = {parent for path in paths for parent in parents(path)}.difference(paths)
+    lost = [p for p in above if os.path.lexists(full := f"{top}/{p}") and not is_directory(full)]
+    lost += [f"{p}/" for p in files if is_directory(full := f"{top}/{p}") and os.listdir(full)]
+    if lost:
+        raise ToolError(
+            f"that would delete {listing(lost)}, which git does not track. Move it away first"
+        )
+
+
+def _new_files(paths: list[str], secrets: frozenset[str], git: Git) -> str:
+    """As a patch. git's own diff passes over what it does not track."""
+    root, room, parts = git.context.root, MAX_OUTPUT_BYTES // 2, list[str]()
+    for path in paths[:_NEW_FILES_SHOWN]:
+        full = f"{root.path}/{path}"
+        if os.path.islink(full):
+            parts.append(f"{shown(path)} is a link to {shown(os.readlink(full))}.\n")
+        elif not os.path.isfile(full) or root.locate(path).resolved != path:
+            parts.append(f"{shown(path)} is not a regular file.\n")
+        elif secrets and git.is_copy([path], blob_ids(full), secrets):
+            parts.append(f"{shown(path)} is a copy of a withheld file.\n")
+        else:
+            with open_file(root, path) as file:
+                data = file.read(8192)
+                data += b"" if looks_binary(data) else file.read(room)
+            if looks_binary(data) or len(data) > room:
+                parts.append(f"{shown(path)} is binary, or too long to show.\n")
+            else:
+                room -= len(data)
+                parts.append(unified_diff(path, None, data))
+    more = len(paths) - len(parts)
+    return "".join(parts) + f"[The content of {more} more new files is not shown.]\n" * (more > 0)
 
 
 async def _branch(git: Git) -> str:

@@ -1,6 +1,8 @@
 """A tool as an MCP server lists it, and its result, in remit's terms."""
 
 import functools
+import json
+import re
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
@@ -8,7 +10,7 @@ import mcp.types
 import regex
 from jsonschema import Draft202012Validator, ValidationError, validators
 from jsonschema.exceptions import best_match
-from pydantic import ConfigDict
+from pydantic import ConfigDict, model_validator
 from referencing import Registry
 
 from remit.activities.tools.browse_patterns import compile_regex
@@ -22,6 +24,7 @@ from remit.activities.tools.tool import (
 )
 
 _PATTERN_SECONDS = 0.1
+_SCALAR = re.compile(r"true|false|-?(?:0|[1-9][0-9]{0,99})(?:\.[0-9]+)?(?:e[-+]?[0-9]{1,2})?")
 _OPENERS = {"patternProperties", "unevaluatedProperties", "allOf", "anyOf", "oneOf", "$ref", "if"}
 
 
@@ -32,6 +35,12 @@ class McpArguments(Arguments):
 def as_tool(
     server: str, listed: mcp.types.Tool, run: Callable[[McpArguments, Context], Awaitable[Output]]
 ) -> Tool[McpArguments]:
+    class Typed(McpArguments):
+        @model_validator(mode="before")
+        @classmethod
+        def _convert(cls, given: Any) -> Any:
+            return _typed(listed.input_schema, given) if isinstance(given, dict) else given
+
     def screen(args: McpArguments, context: Context) -> None:
         _check(listed.input_schema, args.model_extra or {})
 
@@ -39,7 +48,7 @@ def as_tool(
         server,
         listed.name,
         listed.description or listed.title or listed.name,
-        McpArguments,
+        Typed,
         run,
         "effect",  # whatever the server's hints say
         screen=screen,
@@ -47,7 +56,25 @@ def as_tool(
     )
 
 
-def _check(schema: dict[str, Any], arguments: dict[str, Any]) -> None:
+def _typed(schema: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """A chain's `args` are all text. Where the schema refuses that, it may take what it spells."""
+    texts = {key: value.strip().lower() for key, value in given.items() if isinstance(value, str)}
+    spelt = {key: json.loads(text) for key, text in texts.items() if _SCALAR.fullmatch(text)}
+    if not spelt:
+        return given
+    try:
+        before, after = _faults(schema, given), _faults(schema, given | spelt)
+    except ToolError:
+        return given  # the screen says why
+
+    def is_better(key: str) -> bool:
+        was, now = ({f.validator for f in one if [*f.path] == [key]} for one in (before, after))
+        return bool(was and not now) or "type" in was - now
+
+    return given | {key: value for key, value in spelt.items() if is_better(key)}
+
+
+def _faults(schema: dict[str, Any], arguments: dict[str, Any]) -> list[ValidationError]:
     own = {key: value for key, value in schema.items() if key != "$schema"}
     # Most servers drop an unknown argument in silence, and so would run a misspelt dry run.
     if "properties" in own and not _OPENERS & own.keys():
@@ -55,12 +82,15 @@ def _check(schema: dict[str, Any], arguments: dict[str, Any]) -> None:
     try:
         dialect = _bounded(validators.validator_for(schema, Draft202012Validator))
         # With an empty registry, a `$ref` to a URL is not fetched.
-        fault = best_match(dialect(own, registry=Registry()).iter_errors(arguments))
+        return list(dialect(own, registry=Registry()).iter_errors(arguments))
     except Exception as error:  # a schema that is not valid fails in any number of ways
         raise ToolError(
             f"the server's schema for this tool cannot be checked: {str(error)[:200]}"
         ) from None
-    if fault:
+
+
+def _check(schema: dict[str, Any], arguments: dict[str, Any]) -> None:
+    if fault := best_match(_faults(schema, arguments)):
         place = ".".join(map(str, fault.absolute_path)) or "arguments"
         message = fault.message
         message = f"{message[:150]} … {message[-150:]}" if len(message) > 300 else message

@@ -13,10 +13,12 @@ from remit.activities.sandbox.history import blob_ids
 from remit.activities.sandbox.job import Finished, Job
 from remit.activities.sandbox.launch import check_words
 from remit.activities.sandbox.network import ANY_PUBLIC
+from remit.activities.sandbox.paths import in_packages
 from remit.activities.sandbox.repositories import Repository
 from remit.activities.sandbox.survey import Sign
 from remit.activities.sandbox.workspace import Findings
 from remit.activities.tools.files_access import as_text, shown
+from remit.activities.tools.git_repository import listing
 from remit.activities.tools.shell_screen import TOOLSET, screen_programs
 from remit.activities.tools.shell_text import CommandText
 from remit.activities.tools.tool import (
@@ -38,6 +40,7 @@ _MASKS_LISTED = 20
 _OFFLINE = re.compile(
     rb"(?i)name resolution|resolve host|EAI_AGAIN|network is unreachable|dial [tu]"
 )
+_BLOCKED = (b"Read-only file system", b"read-only file system", b"resource busy")
 _SHELL_WORD = re.compile(r"[*$]|^[~|&<>]")
 
 
@@ -84,14 +87,16 @@ async def preview(args: Command, context: Context) -> Preview:
         f"for at most {format_duration(seconds)}.",
         f"Network: {_network(job)}.",
     ]
-    if job.shown:
-        facts.append(
-            f"It can read these withheld files: {', '.join(map(shown, sorted(job.shown)))}."
-        )
-    for repository, held in (
-        await context.sandbox.secretive(job, await _find(job, context))
-    ).items():
+    if own := sorted(path for path in job.shown if not in_packages(path)):
+        facts.append(f"It can read these withheld files: {', '.join(map(shown, own))}.")
+    if packaged := job.shown.difference(own):
+        facts.append(f"It can read these files of installed packages: {listing(packaged)}.")
+    secretive = await context.sandbox.secretive(job, await _find(job, context))
+    for repository, held in secretive.items():
         facts.append(f"It can read {_history_of(repository, job)}, which {held}.")
+        paths = (os.path.relpath(f"{repository.top}/{name}", job.root.path) for name in held.paths)
+        if denied := [path for path in paths if job.judge.withheld(path) is Action.DENY]:
+            facts.append(f"That opens what git has of files that are denied: {listing(denied)}.")
     if context.judge.read_only:
         facts.append("The workspace is read-only.")
     # The facts come first, so that nothing in the command can pass for one.
@@ -141,7 +146,7 @@ async def _job(args: Command, context: Context) -> Job:
 
 
 async def _unmasked(text: CommandText, job: Job, context: Context) -> frozenset[str]:
-    """Of the files that the envelope asks about, those that this approval covers."""
+    """Of the withheld files, those that this approval covers."""
     found, workspace = await _find(job, context), job.root.path
     asked = {mark.path for mark in found.marks if mark.sign is Sign.ASKS and not mark.is_dir}
     unchanged: dict[str, str] = {}
@@ -150,14 +155,29 @@ async def _unmasked(text: CommandText, job: Job, context: Context) -> frozenset[
         for repository, held in (await context.sandbox.secretive(job, found)).items():
             unchanged |= {f"{repository.top}/{name}": blob for name, blob in held.indexed.items()}
 
-    def covered() -> frozenset[str]:
-        paths = text.names_among(asked, os.path.join(workspace, job.cwd))
-        paths |= {p for p in asked & unchanged.keys() if unchanged[p] in blob_ids(p)}
-        paths |= {os.path.realpath(path) for path in paths}
-        inside = (os.path.relpath(path, workspace) for path in paths if under(path, workspace))
-        return frozenset(path for path in inside if job.judge.withheld(path) < Action.DENY)
+    def is_stored(path: str) -> bool:
+        return path in unchanged and unchanged[path] in blob_ids(path)
 
-    return await asyncio.to_thread(covered) if asked else frozenset()
+    def covered() -> frozenset[str]:
+        named = text.names_among(asked, os.path.join(workspace, job.cwd))
+        named |= {os.path.realpath(path) for path in named}
+        inside = (os.path.relpath(path, workspace) for path in named if under(path, workspace))
+        paths = {path for path in inside if job.judge.withheld(path) < Action.DENY}
+        for mark in (mark for mark in found.marks if mark.sign in (Sign.ASKS, Sign.DENIED)):
+            path = mark.path[len(workspace) + 1 :]
+            if mark.sign is Sign.ASKS and in_packages(path):
+                opens = True  # else they could be neither replaced nor removed
+            elif mark.sign is Sign.DENIED and mark.is_dir:  # its files have no masks of their own
+                tracked = any(under(name, mark.path) for name in unchanged)
+                files = (f"{at}/{name}" for at, _, names in os.walk(mark.path) for name in names)
+                opens = tracked and all(map(is_stored, files))
+            else:
+                opens = is_stored(mark.path)
+            if opens:
+                paths.add(path + "/" * mark.is_dir)
+        return frozenset(paths)
+
+    return await asyncio.to_thread(covered)
 
 
 async def _find(job: Job, context: Context) -> Findings:
@@ -212,13 +232,15 @@ def _notes(args: Command, job: Job, done: Finished) -> list[str]:
             f"Output past {STREAM_BYTES >> 20} MiB was cut from the middle. "
             "Send it to a file, and search that."
         )
+    # git often carries on past such a path, and a pipe hides the exit code.
+    if any(words in said for words in _BLOCKED for said in (done.stderr, done.stdout[-4000:])):
+        notes.append(
+            "The sandbox keeps some paths from changing: all outside the workspace and /tmp, "
+            "what is masked or denied, git's hooks and config, and .remit. "
+            "The command may have done only part of its work."
+        )
     if done.exit_code and not done.timed_out:
         said = done.stderr[-4000:]
-        if b"Read-only file system" in said or b"resource busy" in said:
-            notes.append(
-                "The sandbox keeps some paths from changing: all outside the workspace and /tmp, "
-                "what the envelope denies, git's hooks and config, and .remit."
-            )
         if not job.online and _OFFLINE.search(said):
             notes.append("This command had no network: only an approved one, or listed hosts, do.")
         if not args.shell and any(_SHELL_WORD.search(word) for word in job.argv[:100]):

@@ -9,7 +9,7 @@ from typing import Any
 from remit.activities.tools.tool import ToolError
 from remit.policies.shell.invocation import Analysis, Invocation
 
-_QUOTED = re.compile(r"""\\.|'[^']*+'|"(?:[^"\\]++|\\.)*+\"""", re.DOTALL)
+_QUOTED = re.compile(r"""\\.|'[^']*+'|"(?>(?:[^"\\]++|\\.)*)\"""", re.DOTALL)
 _SYNTAX = re.compile(
     r"&&|\|\||\$\(|`|\n|;(?=\s|$)|(?<!\S)(?:[|&](?!\S)|[12&]?>|<)|^[A-Za-z_]\w*+=|^(?:cd|export) "
 )

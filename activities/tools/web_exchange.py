@@ -1,10 +1,11 @@
 """One request to one checked address, with the retries that are safe."""
 
 import asyncio
+import codecs
 import functools
 import importlib
 import ssl
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import NamedTuple
 
 import httpx2
@@ -16,6 +17,8 @@ from remit.activities.tools.web_request import Request, WebSettings
 READS = ("GET", "HEAD")
 
 _PASSING = {429, 500, 502, 503, 504}
+# Python knows these too. They take quadratic time, or give what is not valid Unicode.
+_NOT_CHARSETS = {"idna", "punycode", "unicode-escape", "raw-unicode-escape", "utf-7"}
 _UNSENT = (httpx2.ConnectError, httpx2.ConnectTimeout)
 
 
@@ -112,5 +115,12 @@ async def _read(response: httpx2.Response, limit: int) -> Response:
             body += chunk
             if len(body) > limit:
                 break
-    text = body[:limit].decode(response.encoding or "utf-8", "replace")
+    text = _text(body[:limit], response)
     return Response(response.status_code, response.headers, text, len(body) > limit)
+
+
+def _text(body: bytearray, response: httpx2.Response) -> str:
+    with suppress(LookupError, ValueError):  # a server may name any codec, such as hex
+        if (charset := codecs.lookup(response.encoding or "utf-8").name) not in _NOT_CHARSETS:
+            return body.decode(charset, "replace")
+    return body.decode(errors="replace")

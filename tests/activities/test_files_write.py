@@ -9,6 +9,7 @@ import pytest
 
 from remit.activities.tools import files, files_write
 from remit.activities.tools.tool import ToolError
+from tests.activities.sandboxed import AUTO, git
 from tests.policies.test_containment import swapping
 
 READ, RANGE, WRITE, EDIT, SED = files.TOOLS
@@ -272,3 +273,37 @@ async def test_a_race_with_a_swapped_link_never_writes_outside(
             except (ToolError, OSError):
                 outcomes["refused"] += 1
             assert os.listdir(outside) == []
+
+
+@pytest.mark.parametrize("path", [".githooks/pre-commit", "shared.cfg", "alias", "up.git/config"])
+async def test_nothing_writes_to_what_git_would_run_or_read(
+    workspace, run_tool, make_context, path
+):
+    git(workspace, "init", "-q")
+    git(workspace, "init", "-q", "--bare", "up.git")
+    git(workspace, "config", "core.hooksPath", ".githooks")
+    git(workspace, "config", "include.path", "../shared.cfg")
+    (workspace / "alias").symlink_to("shared.cfg")
+    with pytest.raises(ToolError, match="no tool may change"):
+        await preview(WRITE, make_context(), path=path, content="")
+    with pytest.raises(ToolError, match="no tool may change"):
+        await run_tool(WRITE, make_context(**AUTO), path=path, content="")
+    assert await run_tool(WRITE, path=".githooks.md", content="")
+
+
+async def test_a_draft_has_no_name_while_it_is_written(workspace, known, run_tool, monkeypatch):
+    file, listings = await known(b"KEY=old", ".env"), []
+    monkeypatch.setattr(os, "fsync", lambda fd: listings.append(os.listdir(workspace)))
+    await run_tool(WRITE, path=".env", content="KEY=new")
+    assert (listings, file.read_text()) == ([[".env"], [".env"]], "KEY=new")
+
+
+async def test_a_file_system_without_nameless_files_works(workspace, run_tool, monkeypatch):
+    def open_(path, flags, *args, real=os.open, **keywords):
+        if flags & os.O_TMPFILE == os.O_TMPFILE:
+            raise OSError(errno.EOPNOTSUPP, "Operation not supported")
+        return real(path, flags, *args, **keywords)
+
+    monkeypatch.setattr(os, "open", open_)
+    await run_tool(WRITE, path="a", content="new")
+    assert (os.listdir(workspace), (workspace / "a").read_text()) == (["a"], "new")

@@ -167,3 +167,37 @@ async def test_allowed_dir_may_pick_a_repository_in_the_workspace(call, workspac
     write(workspace, {"app/a": "two\n"})
     context = make_context(settings={"native-git": {"_allowed_dir": "app"}})
     assert (await call("diff", context, path="app/a")).startswith("diff --git a/app/a b/app/a")
+
+
+@pytest.mark.parametrize("also", [{}, {".kube/config": "old\n"}], ids=["untracked", "tracked"])
+async def test_a_directory_swapped_for_a_link_leads_to_no_withheld_file(call, workspace, also):
+    commit(workspace, {"deploy/config": "x\n"} | also)
+    write(workspace, {".kube/config": SECRET})
+    (workspace / "deploy").rename(workspace / "moved")
+    (workspace / "deploy").symlink_to(".kube")
+    with pytest.raises(ToolError, match="beyond a link"):
+        await call("blame", path="deploy/config")
+    assert SECRET not in await call("diff") + await call("diff", path="deploy/config")
+    assert await call("show", ref=":deploy/config") == "x\n"
+
+
+@pytest.mark.parametrize("tracked", [False, True])
+@pytest.mark.parametrize("verb", ["status", "diff", "branch_list"])
+async def test_no_error_of_git_quotes_a_withheld_file(call, workspace, verb, tracked):
+    git(workspace, "init", "-q")
+    write(workspace, {".env": f"K={SECRET}\n"})
+    if tracked:
+        git(workspace, "add", ".env")
+    (workspace / ".git/packed-refs").symlink_to("../.env")
+    with pytest.raises(ToolError, match="packed-refs") as failure:
+        await call(verb)
+    assert SECRET not in str(failure.value)
+
+
+async def test_masks_do_not_make_tracked_files_look_changed(call, workspace):
+    names = (".npmrc", ".aws/config", "live", "site-packages/certifi/cacert.pem")
+    commit(workspace, {name: name for name in names})
+    (workspace / ".env").symlink_to("live")
+    write(workspace, {".git/info/exclude": ".env"})
+    assert await call("status") == "## main\nThe working tree is clean."
+    assert await call("diff") == "No tracked file differs from HEAD."

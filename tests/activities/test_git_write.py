@@ -1,8 +1,10 @@
 import asyncio
+import threading
 from dataclasses import replace
 
 import pytest
 
+from remit.activities.tools.git_repository import Git
 from remit.activities.tools.tool import ToolError
 from remit.policies.containment import Root
 from tests.activities import sandboxed
@@ -225,3 +227,53 @@ async def test_a_linked_worktree_works(call, workspace, tmp_path):
     assert await call("status") == "## workspace\nThe working tree is clean."
     assert SECRET not in await call("show", ref="HEAD~")
     assert git(tmp_path / "main", "show", "workspace:a") == "two"
+
+
+async def test_adding_previews_what_new_files_hold(preview, workspace):
+    commit(workspace, {".npmrc": SECRET})
+    write(workspace, {"new.py": "fresh\n", "blob": "\0", "copy": SECRET, ".env": SECRET + "!"})
+    (workspace / "link").symlink_to(".env")
+    shown = await preview("add", paths=["."])
+    assert "+++ b/new.py\n@@ -0,0 +1,1 @@\n+fresh" in shown
+    assert "blob is binary" in shown
+    assert "link is a link to .env" in shown
+    assert SECRET not in shown
+
+
+async def test_adding_sifts_its_paths_off_the_event_loop(call, workspace, monkeypatch):
+    commit(workspace, {"a": ""})
+    write(workspace, {"a": "changed", "b": ""})
+    threads, withholds = set(), Git.withholds
+    monkeypatch.setattr(
+        Git, "withholds", lambda *args: threads.add(threading.get_ident()) or withholds(*args)
+    )
+    await call("add", paths=["."])
+    assert threads
+    assert threading.get_ident() not in threads
+
+
+@pytest.mark.parametrize(
+    ("tracked", "work"),
+    [("notes", "notes/work"), ("notes/deep/a", "notes"), ("notes", "notes/x.log")],
+)
+async def test_untracked_work_in_a_tracked_paths_place_is_kept(call, workspace, tracked, work):
+    commit(workspace, {tracked: "one", ".gitignore": "*.log"})
+    git(workspace, "branch", "old")
+    commit(workspace, {tracked: "two"})
+    (workspace / "notes").rename(workspace.parent / "away")
+    write(workspace, {work: "days of work"})
+    with pytest.raises(ToolError, match="would delete notes"):
+        await call("restore", paths=["."])
+    with pytest.raises(ToolError, match="notes"):
+        await call("checkout_branch", branch="old")
+    assert (workspace / work).read_text() == "days of work"
+
+
+async def test_a_switch_may_turn_a_tracked_file_into_a_directory_and_back(call, workspace):
+    commit(workspace, {"notes": "file"})
+    git(workspace, "switch", "-qc", "side")
+    git(workspace, "rm", "-q", "notes")
+    commit(workspace, {"notes/a": "inner"})
+    await call("checkout_branch", branch="main")
+    await call("checkout_branch", branch="side")
+    assert (workspace / "notes/a").read_text() == "inner"

@@ -39,7 +39,10 @@ def test_what_the_schema_allows_reaches_the_envelope_unchanged(schema, arguments
     [
         (one() | {"required": ["a"]}, {}, "'a' is a required property. This tool takes: a"),
         (one(), {"b": 1}, "'b' was unexpected"),
-        (one(type="boolean"), {"a": "true"}, "a: 'true' is not of type 'boolean'"),
+        (one(type="boolean"), {"a": "yes"}, "a: 'yes' is not of type 'boolean'"),
+        (one(type="boolean"), {"a": "1"}, "a: '1' is not of type 'boolean'"),
+        (one(type="integer", minimum=5), {"a": "1"}, "a: 1 is less than the minimum"),
+        (one(type="number"), {"a": "1e999"}, "is not of type 'number'"),
         (one(items=[{"type": "string"}]) | {"$schema": DRAFT_7}, {"a": [1]}, "a.0: 1 is not"),
         (one(pattern="^x$"), {"a": "y\nx"}, "does not match"),
         (one(pattern="(a|aa)+$"), {"a": "a" * 80 + "!"}, "cannot be checked: regex timed out"),
@@ -74,3 +77,21 @@ def test_a_result_is_its_text_or_else_its_data():
         "[Content of type image/png is left out.]",
     ]
     assert value_of(types.CallToolResult(content=[], structured_content={"n": 1})) == {"n": 1}
+
+
+@pytest.mark.parametrize(
+    ("schema", "text", "value"),
+    [
+        (one(type="integer"), "-1", -1),
+        (one(type="number"), "2.5", 2.5),
+        (one(type="boolean"), "False", False),
+        (one(enum=[1, 2]), "2", 2),
+        (one(anyOf=[{"type": "integer"}, {"type": "null"}]), "1", 1),
+        (one(**{"$ref": "#/$defs/n"}) | {"$defs": {"n": {"type": "integer"}}}, "1", 1),
+        (one(type=["string", "integer"]), "1", "1"),
+        (one(), "true", "true"),
+    ],
+)
+def test_text_becomes_a_number_or_boolean_only_where_text_is_refused(schema, text, value):
+    judged = screen(schema, {"a": text})["a"]
+    assert (judged, type(judged)) == (value, type(value))

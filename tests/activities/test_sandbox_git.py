@@ -288,3 +288,68 @@ async def test_an_approved_git_command_is_not_stopped_by_an_unchanged_masked_fil
     assert (await bash(context, "echo b > a; git commit -qam b"))["success"]
     write(workspace, {".env.example": SECRET})
     assert SECRET not in str(await bash(context, "git diff"))
+
+
+async def test_an_approved_git_command_opens_denied_files_that_git_has_and_says_so(
+    make_context, workspace
+):
+    commit(workspace, {".npmrc": "old", ".aws/config": "older", "a": "a"})
+    context, line = make_context(approved=True), "echo b > a; git stash -q && git status -s"
+    shown = await SHELL.preview(SHELL.arguments(command=line, shell=True), context)
+    assert "withheld files: .aws/, .npmrc." in shown.text
+    assert "files that are denied: .aws/config, .npmrc." in shown.text
+    result = await bash(context, f"{line} && git diff && git reset -q --hard")
+    assert (result["exit_code"], result["stdout"], result["stderr"]) == (0, "", "")
+
+    write(workspace, {".npmrc": SECRET, ".aws/credentials": SECRET})
+    assert SECRET not in str(await bash(context, "git diff; cat .npmrc .aws/credentials"))
+
+
+async def test_what_the_user_writes_into_a_placeholder_stays(make_context, workspace):
+    commit(workspace, {"a/x": "", "b/y": ""})
+    git(workspace, "config", "include.path", "../local.cfg")
+    context = make_context()
+    async with context.sandbox.start(job(context, "cat")):
+        write(workspace, {"local.cfg": "[alias]\nco = checkout\n"})
+        git(workspace, "sparse-checkout", "set", "a")
+    await bash(context, "true")
+    assert git(workspace, "config", "alias.co") == "checkout"
+    assert git(workspace, "sparse-checkout", "list") == "a"
+
+
+async def test_a_repository_that_the_user_moves_is_not_new_but_one_in_its_place_is(
+    make_context, workspace
+):
+    commit(workspace / "x", {".remit/agents.toml": "#"})
+    git(workspace / "x", "config", "pull.rebase", "true")
+    context = make_context(**AUTO)
+    line = "read; git init -q x && git -C x config core.fsmonitor ./run"
+    async with context.sandbox.start(job(context, line)) as running:
+        (workspace / "x").rename(workspace / "y")
+        running.stdin.close()
+        assert await running.wait() == 0
+    assert git(workspace / "y", "config", "pull.rebase") == "true"
+    assert [path for path in tree(workspace) if "disarmed" in path] == ["x/.git/config.disarmed"]
+
+
+async def test_a_copy_of_the_roots_dot_remit_is_left_alone(make_context, workspace):
+    commit(workspace, {".remit/agents/a.md": "one"})
+    line = "git worktree add -q wt && git worktree add -q x && echo -n two > x/.remit/agents/a.md"
+    assert (await bash(make_context(approved=True), line))["success"]
+    assert git(workspace / "wt", "status", "--short") == ""
+    assert not (workspace / "x/.remit").exists()
+
+
+@pytest.mark.parametrize(
+    "line", ["git switch main", "git worktree remove --force wt 2>&1 | cat", "git submodule update"]
+)
+async def test_git_stopped_by_a_protected_path_is_told_why(make_context, workspace, tmp_path, line):
+    commit(tmp_path / "lib", {"b": "b"})
+    commit(workspace, {".remit/x": "1"})
+    git(workspace, "worktree", "add", "-q", "wt")
+    git(workspace, "-c", "protocol.file.allow=always", "submodule", "add", tmp_path / "lib", "lib")
+    commit(workspace, {"a": ""})
+    git(workspace, "switch", "-qc", "side")
+    commit(workspace, {".remit/x": "2"})
+    result = await bash(make_context(approved=True), line)
+    assert "keeps some paths from changing" in str(result.get("notes")), result

@@ -11,7 +11,7 @@ from remit.activities.sandbox.survey import Survey
 from remit.policies.envelope import Envelope
 from remit.policies.judge import Judge
 from tests.activities import sandboxed
-from tests.activities.sandboxed import AUTO, SECRET, bash, failing, job, tree, write
+from tests.activities.sandboxed import AUTO, SECRET, SHELL, bash, failing, job, tree, write
 
 home = sandboxed.home
 
@@ -188,3 +188,29 @@ async def test_the_strictest_of_stacked_envelopes_masks(make_context, workspace)
     stack = [(n, Envelope.model_validate(envelope(("read_file", "deny", n)))) for n in "ab"]
     context = replace(make_context(), judge=Judge(stack, ""))
     assert (await bash(context, "cat a b c"))["stdout"] == "c"
+
+
+async def test_an_approved_command_can_remove_installed_packages(make_context, workspace):
+    names = ("v/site-packages/pip/cacert.pem", "node_modules/p/test/k.pem", "node_modules/p/.env")
+    write(workspace, dict.fromkeys((*names, "k.pem", "b/node_modules/.npmrc"), SECRET))
+    assert SECRET not in str(await bash(make_context(), "grep -r '' ."))
+    context, line = make_context(approved=True), "rm -rf v node_modules && cat *.pem b/*/.n*"
+    shown = await SHELL.preview(SHELL.arguments(command=line, shell=True), context)
+    assert "files of installed packages: node_modules/p/.env" in shown.text
+    assert (await bash(context, line))["stdout"] == ""
+    assert sorted(os.listdir(workspace)) == ["b", "k.pem"]
+
+
+async def test_a_directory_shown_beyond_the_workspace_has_masks(make_context, home):
+    secrets = dict.fromkeys((".ssh/id_rsa", "api/.env", "live", "node_modules/.npmrc"), SECRET)
+    write(home / "proj", secrets | {"plain": "a", "site-packages/certifi/cacert.pem": "b"})
+    (home / "proj/.env").symlink_to("live")
+    context = make_context()
+    line = "grep -rh '' ~/proj | sort; read"
+    async with context.sandbox.start(job(context, line, reads=[f"{home}/proj"])) as running:
+        assert await running.stdout.readline() + await running.stdout.readline() == b"a\nb\n"
+        assert not await running.outdated()
+        write(home, {"proj/new.key": SECRET})
+        assert await running.outdated()
+        running.stdin.close()
+        assert await running.stdout.read() == b""

@@ -301,3 +301,9 @@ async def test_tls_checks_the_name_and_not_the_address(
         with pytest.raises(ToolError, match="certificate"):
             await run_tool(GET, online(), url=site.url("b.test", scheme="https"))
     assert len(site.received) == 1
+
+
+@pytest.mark.parametrize("charset", ["hex", "idna", "punycode", "undefined", "unicode_escape", "x"])
+async def test_a_charset_that_is_none_is_read_as_utf_8(site, online, run_tool, charset):
+    site.replies = [reply(body="é\\ud800".encode(), content_type=f"text/plain; charset={charset}")]
+    assert (await run_tool(GET, online(), url=site.url()))["body"] == "é\\ud800"
