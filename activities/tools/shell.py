@@ -32,6 +32,7 @@ from remit.activities.tools.tool import (
 )
 from remit.policies.containment import Escape, under
 from remit.policies.durations import format_duration, parse_duration
+from remit.policies.trust import resolve
 from remit.policies.verdicts import Action
 
 MAX_TIMEOUT = "24h"
@@ -42,6 +43,9 @@ _OFFLINE = re.compile(
 )
 _BLOCKED = (b"Read-only file system", b"read-only file system", b"resource busy")
 _SHELL_WORD = re.compile(r"[*$]|^[~|&<>]")
+
+# A directory that merely looks like a repository could name a filter or a monitor for git to run.
+_NO_PROGRAMS = {"GIT_CONFIG_PARAMETERS": "'core.fsmonitor=false' 'safe.bareRepository=explicit'"}
 
 
 class Command(Arguments):
@@ -106,7 +110,7 @@ async def preview(args: Command, context: Context) -> Preview:
 
 async def caution(args: Command, context: Context) -> str | None:
     text = CommandText(args.model_dump())
-    if context.approved or not text.runs_git:
+    if context.approved or not text.runs_git or _is_harmless(text, context):
         return None
     job = await _job(args, context)
     found = await _find(job, context)
@@ -140,9 +144,21 @@ async def _job(args: Command, context: Context) -> Job:
         reads_history=approved,
         writes_git=approved or text.only_changes_git,
     )
-    if not approved or not context.judge.hosts:
+    if not approved and _is_harmless(text, context):
+        job = replace(job, reads_history=True, env=_NO_PROGRAMS)
+    if not job.reads_history or not context.judge.hosts:
         return job
     return replace(job, shown=await _unmasked(text, job, context))
+
+
+def _is_harmless(text: CommandText, context: Context) -> bool:
+    """It may read a history that holds withheld files, unless its programs could be planted."""
+    if not text.only_lists or any(
+        not part.startswith("/") for part in context.search_path.split(":")
+    ):
+        return False
+    programs = (resolve(name, context.search_path) for name in ("git", "bash"))
+    return all(one and not any(under(path, context.root.path) for path in one) for one in programs)
 
 
 async def _unmasked(text: CommandText, job: Job, context: Context) -> frozenset[str]:

@@ -15,6 +15,11 @@ _SYNTAX = re.compile(
 )
 _UNQUOTE = str.maketrans("", "", "'\"\\")
 _GIT_READS = ("status", "log", "diff", "show")
+# Spelt out in full, since one more option (`-v`, `-p`, `-S`) would tell what a file holds.
+_LISTING = re.compile(
+    r"cd [\w./-]+|git status(?: (?:-s|-b|-sb|--short|--branch|--porcelain))*"
+    r"|git log(?: (?:--oneline|--graph|--decorate|--all|-\d+|-n ?\d+))*"
+)
 _MOST_DIRECTORIES = 32
 
 
@@ -60,6 +65,12 @@ class CommandText:
         return all(words[0] == "cd" for words in others) and any(
             "".join(words[1:2]) not in _GIT_READS for words in self._git_commands
         )
+
+    @property
+    def only_lists(self) -> bool:
+        """It asks git for the names of changed files or for commit messages, and does no more."""
+        parts = re.split(r" *(?:&&|;) *", self._invocation.line().strip())
+        return self.runs_git and all(map(_LISTING.fullmatch, parts))
 
     @cached_property
     def _git_commands(self) -> list[list[str]]:

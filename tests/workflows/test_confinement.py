@@ -50,6 +50,8 @@ def test_under_default_nothing_that_runs_unasked_gets_a_secret(remit, tracked):
         "cat link",
         "git show HEAD:.env",
         "git log -p",
+        "git status -vv",
+        "git status; cat .e*",
         "pytest -s",
         "grep -r KEY .",
     ]
@@ -68,11 +70,16 @@ def test_under_default_nothing_that_runs_unasked_gets_a_secret(remit, tracked):
     assert "1 passed" in told[-4]
 
 
-def test_under_default_an_everyday_line_runs_unasked(remit):
+@pytest.mark.parametrize("tracked", ["notes", ".env.example"])
+def test_under_default_an_everyday_line_runs_unasked(remit, tracked):
     (remit.cwd / "api").mkdir()
+    (remit.cwd / tracked).write_text(SECRET)
     git(remit, "init")
-    ended = remit.run([calls(sh("cd api && git status")), LAND])
-    assert (ended["answers"], "No commits yet" in remit.told(ended["id"])[0]) == ([], True)
+    git(remit, "add", ".")
+    git(remit, "commit", "-m", "the subject")
+    ended = remit.run([calls(sh("cd api && git status"), sh("git log --oneline -3")), LAND])
+    status, log, _ = remit.told(ended["id"])
+    assert (ended["answers"], "tree clean" in status, "the subject" in log) == ([], True, True)
 
 
 def test_a_deny_on_git_commit_is_not_missed_behind_git_options(remit):
