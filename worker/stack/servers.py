@@ -18,7 +18,7 @@ _TEMPORAL_SETTINGS = (
     "history.transferProcessorMaxPollRPS=10000",
     "system.enableActivityEagerExecution=true",
     # By default no timer fires in under a second.
-    'history.timerProcessorMaxTimeShift="50ms"',
+    'history.timerProcessorMaxTimeShift="250ms"',
 )
 
 
@@ -96,7 +96,8 @@ class Temporal(Daemon):
         argv += ["--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", "synchronous=FULL"]
         for setting in _TEMPORAL_SETTINGS:
             argv += ["--dynamic-config-value", setting]
-        self.start(argv, {**_ENVIRONMENT, "HOME": str(self._home.state)})
+        # Collecting less often costs some memory, and saves a tenth of each step.
+        self.start(argv, {**_ENVIRONMENT, "HOME": str(self._home.state), "GOGC": "300"})
 
     def ready(self) -> bool:
         with socket.socket() as probe:
