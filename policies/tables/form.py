@@ -139,7 +139,7 @@ class EnvelopeTable(Authored):
 
 def merge(base: A, over: A, whole_axes: bool) -> A:
     """`over` laid on `base`: tables merge by key, lists replace, standing rules accumulate."""
-    update = {}
+    update = _overruled(base, over)
     for name in over.model_fields_set:
         old, new = getattr(base, name), getattr(over, name)
         if name in ("always_deny", "always_allow"):
@@ -150,3 +150,23 @@ def merge(base: A, over: A, whole_axes: bool) -> A:
             new = merge(old, new, whole_axes)
         update[name] = new
     return base.model_copy(update=update)
+
+
+def _overruled(base: Authored, over: Authored) -> dict[str, Any]:
+    """What an amended verdict does to the refinements that it inherits: none stays milder."""
+    if not isinstance(over, Grant):
+        return {}
+    changes: dict[str, Any] = {}
+    denies = over.grant == "deny"
+    if denies:
+        changes |= {"timeout": 0, "on_timeout": None}
+    if isinstance(base, ShellGrant):
+        if denies or (over.grant == "approve" and over.model_fields_set == {"grant"}):
+            changes["prefix_allowlist"] = ()
+        if denies:
+            changes["ask_always"] = ()
+            changes["substitution"] = "deny" if base.substitution == "deny" else "off"
+    if isinstance(base, PathGrant) and denies:
+        # Still named, so that they stay withheld from commands.
+        changes |= {"deny_paths": base.deny_paths + base.approve_paths, "approve_paths": ()}
+    return changes

@@ -174,3 +174,25 @@ def test_a_fault_is_named_with_its_line(body, message):
         compiled(body)
     assert str(raised.value).startswith("agents.toml:2: envelopes.")
     assert message in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("shell", "expected"),
+    [
+        ("'deny'", ["deny"] * 4),
+        ("{ grant = 'deny', blacklist = ['dd'] }", ["deny"] * 4),
+        ("{ grant = 'deny', prefix_allowlist = ['ls'] }", ["allow", "deny", "deny", "deny"]),
+        ("'approve'", ["approve", "approve", "approve", "deny"]),
+        ("{ grant = 'approve', timeout = '5m' }", ["allow", "approve", "approve", "deny"]),
+    ],
+)
+def test_an_amended_verdict_overrules_the_milder_refinements_that_it_inherits(shell, expected):
+    judge = judge_of(load(f"[envelopes.default]\nshell = {shell}", may_amend=True)["default"])
+    texts = ("ls", "rm a", "echo $(id)", "shred a")
+    assert [action(judge, line(text)) for text in texts] == expected
+
+
+def test_reads_amended_to_deny_deny_secrets_too_and_keep_them_from_commands():
+    judge = judge_of(load("[envelopes.read_only]\nfiles.read = 'deny'", may_amend=True)["default"])
+    calls = (read("a.py"), read(".env"), line("cat .env"))
+    assert [action(judge, each) for each in calls] == ["deny"] * 3
