@@ -22,7 +22,8 @@ def dangerous_flags(words: Sequence[str]) -> set[str]:
         words = [program, *words[end:]]
     found.update(tables[program].found_in(words))
     if subcommand := tables.get(f"{program} {''.join(words[1:2])}"):
-        found.update(subcommand.found_in(words))
+        for each in (subcommand, *(tables[name] for name in subcommand.reaches)):
+            found.update(each.found_in(words))
     if tables[program].launches:
         for at, word in enumerate(words[1:8], 1):
             table = tables.get(program_name(word))
@@ -43,6 +44,8 @@ class _Table:
         self._style: str = data.get("style", "getopt")
         self._valued: list[str] = data.get("valued", "").split()
         self._harmless: list[str] = data.get("harmless", "").split()
+        self._unless: dict[str, str] = data.get("unless", {})
+        self.reaches: list[str] = data.get("reaches", "").split()
         self.launches: bool = data.get("launches", False)
 
     def found_in(self, words: Sequence[str]) -> Iterator[str]:
@@ -50,9 +53,9 @@ class _Table:
         for word, following in zip(words[1:], [*words[2:], ""], strict=False):
             if word.startswith("-") and word not in ("-", "--"):
                 for name, value in self._options(word):
-                    for flag, start in self._flags_for(name):
-                        if not start or (value or following).lower().startswith(start):
-                            yield flag
+                    yield from self._counting(name, value or following)
+            elif word.startswith("@") and "argument_files" in self._data:
+                yield "a file of arguments"
         if "operands" in self._data or "script" in self._data:
             operands = parse(words, self._valued, anywhere=True).operands
             if len(operands) > self._data.get("operands", len(operands)):
@@ -62,9 +65,18 @@ class _Table:
             ):
                 yield "this script"
 
+    def _counting(self, name: str, value: str) -> Iterator[str]:
+        for flag, start in self._flags_for(name):
+            harmless = flag in self._unless and re.fullmatch(self._unless[flag], value)
+            if not harmless and value.strip().lower().startswith(start):
+                yield flag
+
     def _options(self, word: str) -> Sequence[tuple[str, str | None]]:
-        if self._style == "words":
+        if self._style in ("words", "npm"):
             name, _, value = word.partition("=")
+            if self._style == "npm" and len(name) > 2:
+                # Behind `no-`, an option that takes text still takes it.
+                name = re.sub("(?i)^-+(?:no-)*", "--", name)
             return [(name, value)]
         return options_in(word, self._valued)
 
@@ -72,7 +84,7 @@ class _Table:
         key = self._key(name)
         if found := self._flags.get(key) or self._flags.get(key.partition(".")[0]):
             return found
-        if self._style != "getopt" or not name.startswith("--") or name in self._harmless:
+        if self._style in ("exact", "words") or not name.startswith("--") or name in self._harmless:
             return []
         return [
             flag for whole, flags in self._flags.items() if whole.startswith(key) for flag in flags

@@ -4,7 +4,8 @@ from tests.policies.judging import action, allowlist, argv, judge_of, line
 
 JUDGE = judge_of(
     allowlist(
-        "sort,uniq,rg,grep,find,sed,awk,git,go,gofmt,npm test,jest,eslint,tsc --noEmit,pytest,"
+        "sort,uniq,rg,grep,find,sed,awk,git,go,gofmt,npm test,npm ls,vitest run,"
+        "jest,eslint,tsc --noEmit,pytest,"
         "python3 -m pytest,uv run,mypy,ruff check,pip list,timeout 5 sort"
     )
 )
@@ -26,6 +27,13 @@ JUDGE = judge_of(
         *("pytest --junit-xml=a", "pytest --basetemp a", "pytest --cov-report html"),
         *("python3 -m pytest --junitxml=a", "uv run python -m pytest -qo a=b", "mypy --install-t"),
         *("ruff check --fix", "ruff check -o a", "pip list --log a"),
+        *("npm test -script=./x", "npm test -scri ./x", "npm ls -cache=zz", "npm ls ---logs-d a"),
+        *("npm test --no-script-shell ./x", "npm test -- --setupFiles ./x", "vitest run -c x.js"),
+        *("ruff check --config ' fix=true'", "ruff check @a", "pytest @a", "pytest -p x"),
+        *("python3 -m pytest @a", "mypy @a", "mypy --config-f a", "tsc --noEmit @a"),
+        *("jest --config '{}'", "jest --setupFiles x", "jest --env=./x", "eslint -f ./x.js"),
+        *("eslint --parser ./x.js", "go build -gcflags=-cpuprofile=a", "go vet -cpuprofile a"),
+        *("go build -gcflags '-m -o a'", "go build -asmflags=-o=a"),
     ],
 )
 def test_a_flag_that_writes_or_runs_cancels_the_match(text):
@@ -40,6 +48,8 @@ def test_a_flag_that_writes_or_runs_cancels_the_match(text):
         *("sed -E 's/[a-z]+\\//w/g' web.py", "awk -F: '{print $1}' a", "git diff --text"),
         *("git log --oneline -c -p", "git diff --output-indicator-new=x --no-ext-diff"),
         *("go test -count=1 -cover -run X", "go doc -c a", "go build -mod=vendor", "jest -tup"),
+        *("npm ls -g", "npm ls --global --depth=0", "npm test -s -- --coverage", "npm ls @a/b"),
+        *("eslint -f json .", "jest --env=jsdom", "go build -gcflags='all=-N -l'"),
         *("eslint --fix-dry-run .", "tsc --noEmit -p .", "pytest --co -kfoo -p no:cacheprovider"),
         *(
             "pytest --cov=a --cov-report=term",
