@@ -9,6 +9,9 @@ from remit.policies.containment import under
 
 MAX_EXPANSIONS = 4095
 MAX_LENGTH = 8192
+MAX_EXPANDED_LENGTH = 128 << 10
+SYSTEM_DIRECTORIES = "/{etc,usr,bin,sbin,boot,lib,lib64,opt,System}/**"
+"""The shipped wall's one rooted pattern. It alone spares a workspace that lies under it."""
 
 _BRACE = re.compile(r"\\.|[{},]|[^{},\\]+|\\", re.DOTALL)
 _PIECE = re.compile(r"\\(.)|\[([!^]?)(\]?[^\]]*)\]|(.)", re.DOTALL)
@@ -39,6 +42,8 @@ def expand(pattern: str) -> list[str]:
             current = [head + choice for head in heads for choice in choices]
         else:
             current = [head + token for head in current]
+        if sum(map(len, current)) > MAX_EXPANDED_LENGTH:
+            raise ValueError(f"the glob expands to over {MAX_EXPANDED_LENGTH} characters. Split it")
     if outer:
         raise ValueError('the glob has a "{" that is never closed. Add the "}"')
     return current
@@ -57,7 +62,8 @@ def wild_ahead_of_globstar(pattern: str) -> bool:
 class Glob:
     """Matches normalised paths: relative ones inside the workspace, absolute ones outside."""
 
-    def __init__(self, patterns: Iterable[str]) -> None:
+    def __init__(self, patterns: Iterable[str], spares_workspace: bool = False) -> None:
+        self._spares_workspace = spares_workspace
         self.patterns = tuple(dict.fromkeys(posixpath.normpath(p) for p in patterns if p))
         self._rooted = tuple(p for p in self.patterns if p.startswith("/"))
         self._needle = "" if self._rooted else _shared_text(self.patterns)
@@ -68,7 +74,8 @@ class Glob:
         if self._regex.fullmatch(_slashed(path)):
             return True
         if self._rooted and workspace and not path.startswith("/"):
-            return _reaching(self._rooted, workspace).matches(_absolute(path, workspace))
+            reaching = _reaching(self._rooted, workspace if self._spares_workspace else "")
+            return reaching.matches(_absolute(path, workspace))
         return False
 
     def which(self, path: str, workspace: str = "") -> str:
@@ -99,7 +106,8 @@ class Glob:
 
     @cached_property
     def _trees(self) -> "Glob":
-        return Glob(p for p in self.patterns if p == "**" or p.endswith("/**"))
+        trees = (p for p in self.patterns if p == "**" or p.endswith("/**"))
+        return Glob(trees, self._spares_workspace)
 
     @cached_property
     def _stems(self) -> set[str]:
@@ -108,14 +116,14 @@ class Glob:
 
 @lru_cache(maxsize=4096)
 def glob_of(pattern: str) -> Glob:
-    return Glob(expand(pattern))
+    return Glob(expand(pattern), spares_workspace=pattern == SYSTEM_DIRECTORIES)
 
 
 @lru_cache(maxsize=4096)
-def _reaching(rooted: tuple[str, ...], workspace: str) -> Glob:
-    """The rooted patterns that apply inside a workspace: not `/opt/**`, for one under /opt."""
-    parent = posixpath.dirname(workspace)
-    return Glob(p for p in rooted if not glob_of(p).covers(parent))
+def _reaching(rooted: tuple[str, ...], spared: str) -> Glob:
+    """The rooted patterns, less those that take in the parent of the `spared` workspace."""
+    parent = posixpath.dirname(spared)
+    return Glob(p for p in rooted if not (spared and glob_of(p).covers(parent)))
 
 
 def _shared_text(patterns: Sequence[str]) -> str:

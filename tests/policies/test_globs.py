@@ -4,7 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from remit.policies.globs import escape, expand, glob_of
+from remit.policies.globs import SYSTEM_DIRECTORIES, escape, expand, glob_of
+from remit.policies.judge import Judge
+from remit.policies.shipped import shipped_envelopes
+from tests.policies.judging import action, judge_of, rule, write
 
 
 @pytest.mark.parametrize(
@@ -36,8 +39,10 @@ def test_a_glob_matches_what_the_format_says(pattern, matching, others):
 @pytest.mark.parametrize(
     ("pattern", "workspace", "matches"),
     [
-        ("/opt/**", "/opt/app", False),
-        ("/**", "/opt/app", False),
+        (SYSTEM_DIRECTORIES, "/opt/app", False),
+        ("/opt/**", "/opt/app", True),
+        ("/**", "/opt/app", True),
+        ("/home/me/**", "/home/me/src/app", True),
         ("/opt/app/**", "/opt/app", True),
         ("/opt/app/secrets/*", "/opt/app", True),
         ("/opt/*/secrets/a", "/opt/app", True),
@@ -45,8 +50,24 @@ def test_a_glob_matches_what_the_format_says(pattern, matching, others):
         ("**/.remit/**", "/home/u/.remit/app", False),
     ],
 )
-def test_a_pattern_that_takes_in_the_workspaces_parent_stops_at_it(pattern, workspace, matches):
+def test_a_rooted_pattern_reaches_into_the_workspace_unless_it_is_the_walls(
+    pattern, workspace, matches
+):
     assert glob_of(pattern).matches("secrets/a", workspace) == matches
+
+
+def test_the_wall_spares_a_workspace_under_opt_once_pinned_and_a_users_deny_does_not():
+    shipped = shipped_envelopes()["auto_edit"]
+    pinned = Judge([("e", shipped.model_validate_json(shipped.model_dump_json()))], "", "/opt/app")
+    own = judge_of(rule("deny", "glob", "/opt/**"), workspace="/opt/app", default_action="allow")
+    for judge, denied in ((pinned, False), (own, True)):
+        assert action(judge, write("src/a"), "/opt/app") == ("deny" if denied else "allow")
+        assert (judge.walled("src/a"), judge.walled_tree("src")) == (denied, denied)
+
+
+def test_a_glob_whose_expansions_are_too_long_together_is_refused():
+    with pytest.raises(ValueError, match="expands to over"):
+        expand("{a,b}" * 11 + "c" * 1000)
 
 
 def test_4095_expansions_load_and_4096_do_not():
