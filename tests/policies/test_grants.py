@@ -25,14 +25,15 @@ def scope(granted, judge=DEFAULT):
 
 def covered(granted, later, judge=DEFAULT):
     stored = Scope.model_validate_json(scope(granted, judge).model_dump_json())
-    return covers(stored, later, verdict(judge, later), Root(NOWHERE))
+    return covers(stored, later, verdict(judge, later), Root(NOWHERE), judge)
 
 
 @pytest.mark.parametrize(
     ("granted", "later", "expected"),
     [
-        ("git commit -m one", "git commit -am 'two words'", True),
-        ("git commit -m one", "git -C api commit", True),
+        ("git commit -m one", "git commit -m 'two words'", True),
+        ("git commit -m one", "git -C api commit -m two", True),
+        ("git commit -m one", "git commit --amend -m two", False),
         ("git commit -m one", "git push", False),
         ("git commit -m one", "git commit -m two && git push", False),
         ("git commit -m one", "git -c core.editor=x commit", False),
@@ -41,24 +42,38 @@ def covered(granted, later, judge=DEFAULT):
         ("git commit -m one", "git commit -F .env", False),
         ("git add a && git commit -m one", "git add b", True),
         ("git push", "git push --force", False),
+        ("git push origin main", "git push origin main", True),
+        *(("git push", f"git push {w}", False) for w in ("o :main", "-d", "--prune", "--mirr")),
+        ("git push --dry-run", "git push", False),
+        ("git reset", "git reset --har", False),
+        ("git checkout main", "git checkout docs", False),
+        ("git difftool", "git difftool -x id", False),
+        ("npm install", "npm install other", False),
+        ("unheard-of --version", "unheard-of --data=@f", False),
         ("git stash list", "git stash drop", False),
-        ("npm run build", "npm run build -- --verbose", True),
+        ("npm run build", "npm run build api", True),
         ("npm run build", "npm run deploy", False),
-        ("make test", "make -j4 test", True),
+        ("make test -j4", "make -j4 test", True),
         ("make test", "make test deploy", False),
         ("make test", "make test CC=x", False),
-        ("gh pr view 1", "gh pr view 2", True),
-        ("gh pr view 1", "gh pr -R view merge", False),
-        ("mkdir a", "mkdir -p b/c", True),
+        ("gh pr view -R", "gh pr -R view", False),
+        ("mkdir -p a", "mkdir -p b/c", True),
+        ("mkdir d1", "mkdir d2 && ls -l | head", True),
+        ("mkdir d1", "mkdir d2 && pytest", False),
+        ("mkdir d1", "mkdir d2 && cat .env", False),
         ("find . -name a", "find . -delete", False),
     ],
 )
-def test_a_grant_covers_the_same_programs_and_subcommands(granted, later, expected):
+def test_a_grant_covers_the_same_programs_subcommands_and_options(granted, later, expected):
     assert covered(line(granted), line(later)) == expected
 
 
 def test_a_grant_covers_the_command_whether_it_comes_as_a_line_or_as_an_argv():
-    assert covered(line("cargo build"), argv("cargo", "build", "--release"))
+    assert covered(line("cargo build --release"), argv("cargo", "build", "--release"))
+
+
+def test_a_command_that_would_ask_by_itself_does_not_ride_along():
+    assert not covered(line("mkdir d1"), line("mkdir d2 && ls"), shipped("default", "ask_always"))
 
 
 @pytest.mark.parametrize(
@@ -74,6 +89,7 @@ def test_a_grant_covers_the_command_whether_it_comes_as_a_line_or_as_an_argv():
         ),
         *("./build", "uv run x", "docker exec a b", "npx x", "X=1 make", "make $T", "sort -o a b"),
         *("cat .env", "kubectl -n a delete", "make < /etc/hosts", "git config a b", "mkfs a", "ls"),
+        *("rm README.bak", "rm docs", "mv a b", "curl --version", "tool login -phunter2"),
     ],
 )
 def test_an_open_ended_command_a_deny_and_an_allow_have_no_scope(text):
@@ -82,7 +98,10 @@ def test_an_open_ended_command_a_deny_and_an_allow_have_no_scope(text):
 
 def test_a_scope_shows_its_reach_and_holds_none_of_the_calls_text():
     found = scope(line("git add a && git commit -m 'token hunter2'"))
-    assert found.text == 'local_shell.local_shell running "git add", "git commit"'
+    assert found.text == (
+        'local_shell.local_shell running "git add …", "git commit -m …", '
+        "with those options and the same network access as the approved command"
+    )
     assert "hunter2" not in found.model_dump_json()
 
 
