@@ -3,10 +3,8 @@
 A rule that allows needs every element of a list to hold. For one that asks or denies, one will do.
 """
 
-import ipaddress
-from contextlib import suppress
-
 from remit.policies.globs import glob_of
+from remit.policies.hosts import canonical
 from remit.policies.subject import Hit, Subject, Test
 from remit.policies.wording import entries, shown
 
@@ -49,27 +47,17 @@ def glob(key: str, value: str, allows: bool) -> Test:
 
 
 def host(key: str, value: str, allows: bool) -> Test:
-    listed = {entry.lower().strip("[]").rstrip(".") for entry in entries(value)}
-    listed |= {_as_sent(name) for name in listed}
+    listed = set(filter(None, map(canonical, entries(value))))
     # An address has no subdomains, and no name's last label is a number.
     parents = tuple(f".{name}" for name in listed if not name.rpartition(".")[2].isdigit())
 
-    def is_listed(name: str) -> bool:
-        return name in listed or name.endswith(parents)
-
     def test(subject: Subject) -> Hit | None:
         hosts = subject.hosts(key)
-        hits = [h for h in hosts if h and (is_listed(h) or (not allows and is_listed(_as_sent(h))))]
-        if not hits or (allows and len(hits) < len(hosts)):
-            return None
-        return Hit(f"the host {shown(hits[0])} is listed")
+        hits = [name for name in hosts if name and (name in listed or name.endswith(parents))]
+        if hits and (not allows or len(hits) == len(hosts)):
+            return Hit(f"the host {shown(hits[0])} is listed")
+        if listed and not allows and None in hosts:
+            return Hit("the host cannot be read with certainty", tightens_only=True)
+        return None
 
     return test
-
-
-def _as_sent(name: str) -> str:
-    """The one spelling of an IPv6 address or an international name."""
-    if ":" in name or not name.isascii():
-        with suppress(ValueError):
-            return str(ipaddress.ip_address(name)) if ":" in name else name.encode("idna").decode()
-    return name

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
 from remit.policies.containment import Located, Root
+from remit.policies.hosts import host_of
 from remit.policies.shell.invocation import Analysis
-from remit.policies.shell.options import basename, git_globals
+from remit.policies.shell.options import after_globals, basename, family
 from remit.policies.shell.upgrade import NotUpgradable, Upgrade
 from remit.policies.verdicts import Call
 from remit.policies.wording import as_text
@@ -42,7 +42,7 @@ class Subject:
         """Why the last envelope's allowlists did not take the call."""
         self._texts: dict[str, list[str]] = {}
         self._paths: dict[str, list[Located]] = {}
-        self._hosts: dict[str, list[str]] = {}
+        self._hosts: dict[str, list[str | None]] = {}
 
     @cached_property
     def shell(self) -> Analysis:
@@ -83,10 +83,10 @@ class Subject:
             self._paths[key] = [self.root.locate(text) for text in self.texts(key)]
         return self._paths[key]
 
-    def hosts(self, key: str) -> list[str]:
-        """Empty text for a URL that has no host."""
+    def hosts(self, key: str) -> list[str | None]:
+        """As `host_of` gives them."""
         if key not in self._hosts:
-            self._hosts[key] = [_host(text) for text in self.texts(key)]
+            self._hosts[key] = [host_of(text) for text in self.texts(key)]
         return self._hosts[key]
 
 
@@ -109,14 +109,11 @@ def _with_path(call: Call) -> dict[str, Any]:
 def _heads(words: Sequence[str]) -> list[str]:
     """The program's basename, alone and with each word that may be its subcommand."""
     name = basename(words[0])
+    heads = [name, *family(name)]
     if len(words) == 1:
-        return [name]
-    end = git_globals(words).end if name == "git" and words[1].startswith("-") else 1
-    return [name, f"{name} {words[1]}", " ".join([name, *words[end : end + 1]])]
-
-
-def _host(url: str) -> str:
-    try:
-        return (urlsplit(url.strip()).hostname or "").rstrip(".")
-    except ValueError:
-        return ""
+        return heads
+    seconds = [words[1]]
+    if words[1].startswith("-"):
+        rest = after_globals(name, words)
+        seconds += [*rest[:1], next((word for word in rest if not word.startswith("-")), "")]
+    return heads + [f"{head} {second}" for head in heads for second in seconds]

@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice, pairwise
+from itertools import islice
 
 from remit.policies.containment import Root
 from remit.policies.shell.options import basename, git_globals, parse
@@ -24,6 +24,15 @@ _PATTERN_FIRST = {
     "sed": ("-e", "-f", "--expression", "--file"),
     "awk": ("-F", "-v", "-f", "--file"),
     "jq": ("-f", "--from-file"),
+}
+_HISTORY = ("-S", "-G", "--grep", "--author", "--committer")
+_TAKE_TEXT = {
+    **dict.fromkeys(("git log", "git show", "git diff", "git shortlog"), _HISTORY),
+    "git commit": ("-m", "--message"),
+    "pytest": ("-k", "-m"),
+    "jest": ("-t", "--testNamePattern"),
+    "vitest": ("-t", "--testNamePattern"),
+    "go": ("-run", "-skip", "-bench"),
 }
 _GIVE_PATTERN = ("-e", "--regexp", "--expression")
 _GIVE_PATTERN_FILE = ("-f", "--file", "--from-file")
@@ -86,7 +95,10 @@ def named_paths(commands: Iterable[Command], root: Root, cwd: str) -> list[str]:
             for option, value in git_globals(words).options:
                 if option == "-C":
                     directories.enter(value)
-        if name not in _NO_FILES:
+        if name == "ls":  # it reads a directory, but no file
+            found = (p for word in words[1:] if word[:1] != "-" for p in directories.paths(word))
+            paths.update(dict.fromkeys(p for p in found if os.path.isdir(_join(root.path, p))))
+        elif name not in _NO_FILES:
             named += _file_words(name, words)
         for word in dict.fromkeys(named):
             for candidate in _candidates(word):
@@ -102,14 +114,27 @@ def _file_words(name: str, words: Sequence[str]) -> Sequence[str]:
     """A search's pattern and the value of `--exclude` are no files."""
     if name == "git":
         words = words[git_globals(words).end :]
-        name = "grep" if words and words[0] == "grep" else name
+        name = "grep" if words[:1] == ["grep"] else " ".join([name, *words[:1]])
+    elif words[1:3] == ["-m", "pytest"] and name.startswith("python"):
+        name, words = "pytest", words[2:]
     if name not in _PATTERN_FIRST:
-        return [word for before, word in pairwise(words) if before != "--exclude"]
+        return list(_without_values(words[1:], ("--exclude", *_TAKE_TEXT.get(name, ()))))
     parsed = parse(words, _PATTERN_FIRST[name], anywhere=True)
     has_pattern = parsed.has(*_GIVE_PATTERN, *_GIVE_PATTERN_FILE)
     data = (*_GIVE_PATTERN, "--exclude", "--exclude-dir")
     values = [value for option, value in parsed.options if value and option not in data]
     return values + [words[at] for at in parsed.operands[0 if has_pattern else 1 :]]
+
+
+def _without_values(words: Sequence[str], options: Sequence[str]) -> Iterator[str]:
+    rest = iter(words)
+    for word in rest:
+        if word == "--":
+            yield from rest
+        elif word in options:
+            next(rest, None)
+        elif word[:2] not in options and word.partition("=")[0] not in options:
+            yield word
 
 
 def _candidates(word: str) -> Iterator[str]:

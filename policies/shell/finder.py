@@ -1,7 +1,9 @@
 """Finds every command that a line names, also inside wrappers and inner scripts."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice, product
 
 from remit.policies.shell import tree
 from remit.policies.shell.lexer import ASSIGNMENT, lex
@@ -28,7 +30,10 @@ from remit.policies.shell.wrappers import (
 MAX_DEPTH = 4
 """Scripts within scripts."""
 MAX_WRAPPERS = 16
+MAX_READINGS = 16
+"""Of one command, whose variables may each hold any value that the line has given them."""
 
+_COST_OF_A_READING = 32
 _DECLARATIONS = {"export", "declare", "typeset", "local", "readonly"}
 _LOOKED_INTO = {*WRAPPERS, *SHELLS, *_DECLARATIONS, "eval", "trap", "find", "source", ".", "alias"}
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
@@ -42,7 +47,7 @@ class Findings:
         self.complete = True
         """False if the line may run a program that it does not name."""
         self._stdin = stdin
-        self._constants: dict[str, str] = {}
+        self._constants: dict[str, list[str]] = {}
         self._budget = (MAX_DEPTH + 1) * MAX_LINE_BYTES
 
     def add_line(self, line: str, depth: int = 0) -> None:
@@ -64,10 +69,11 @@ class Findings:
         self.complete &= script.certain
         for command in script.commands:
             self._remember(command.assignments)
-            if self._constants:
-                words = [part for word in command.words for part in self._expand(word)]
-                command = Command(words, [], command.redirects, command.piped_from)
-            self._add(command, depth, 0)
+            if not self._constants:
+                self._add(command, depth, 0)
+                continue
+            for words in self._expansions(command.words):
+                self._add(replace(command, words=words), depth, 0)
 
     def _add(self, command: Command, depth: int, wrappers: int) -> None:
         self.commands.append(command)
@@ -99,7 +105,8 @@ class Findings:
             else:
                 self.complete = False
                 if "s" in call.letters or texts[call.operand :][:1] in ([], ["/dev/stdin"]):
-                    self.add_line(self._input(command), depth + 1)
+                    for text in self._inputs(command):
+                        self.add_line(text, depth + 1)
         elif name in ("eval", "trap"):
             script = texts[2:] if texts[1:2] == ["--"] else texts[1:]
             self.add_line(" ".join(script if name == "eval" else script[:1]), depth + 1)
@@ -120,44 +127,80 @@ class Findings:
             first = basename("".join(texts[part][:1]))
             self.complete &= name not in ("xargs", "find") or first not in _LOOKED_INTO
             redirects = [redirect for redirect in command.redirects[-2:] if redirect.fed]
-            self._add(Command(words[part], [], redirects, command.piped_from), depth, wrappers + 1)
+            self._add(replace(command, words=words[part], redirects=redirects), depth, wrappers + 1)
 
-    def _input(self, command: Command) -> str:
-        """The text on the command's standard input, as far as the line gives it."""
-        while self._spend(1 + len(command.redirects)):
-            if fed := [redirect.fed for redirect in command.redirects if redirect.fed]:
-                return self._substitute(fed[-1])
-            if not (source := command.piped_from):
-                return self._stdin
-            name, *rest = [self._substitute(word) for word in source.words] or [""]
-            if basename(name) == "echo":
-                return decode_escapes(_ECHO_OPTIONS.sub("", " ".join(rest)))
-            if basename(name) == "printf":
-                return decode_escapes("\n".join(rest))
-            if basename(name) not in ("cat", "tee"):
-                break
-            command = source
-        return ""
+    def _inputs(self, command: Command) -> Iterator[str]:
+        """The texts that may be on the command's standard input, as far as the line gives them."""
+        readers, writers = [command], list[Command]()
+        while (readers or writers) and self._spend(1):
+            if writers:
+                writer = writers.pop()
+                writers += writer.members or ()
+                for name, *rest in filter(None, self._readings(writer.words)):
+                    if basename(name) == "echo":
+                        yield decode_escapes(_ECHO_OPTIONS.sub("", " ".join(rest)))
+                    elif basename(name) == "printf":
+                        yield decode_escapes("\n".join(rest))
+                    elif basename(name) in ("cat", "tee"):
+                        readers.append(writer)
+                self._spend(len(writer.words) + len(writer.members or ()))
+                continue
+            reader = readers.pop()
+            self._spend(len(reader.redirects))
+            if fed := [redirect.fed for redirect in reader.redirects if redirect.fed]:
+                yield from (text for [text] in self._readings(fed[-1:]))
+            elif reader.piped_from:
+                writers.append(reader.piped_from)
+            elif reader.within:
+                readers.append(reader.within)
+            else:
+                yield self._stdin
 
     def _remember(self, words: Sequence[Word]) -> None:
+        """Old values stay: the assignment may be skipped, or hold for one command or subshell."""
         for word in words:
             if match := ASSIGNMENT.match(word.text):
-                self._constants[match[1]] = self._substitute(word)[match.end() :]
+                old = self._constants.get(match[1], [])
+                new = [text[match.end() :] for [text] in self._readings([word])]
+                if match[0].endswith("+="):
+                    new = [head + tail for head in old for tail in new] + new
+                if self._spend(sum(map(len, new))):
+                    self._constants[match[1]] = list(dict.fromkeys(new + old))[:MAX_READINGS]
 
-    def _substitute(self, word: Word) -> str:
+    def _readings(self, words: Sequence[Word]) -> Iterator[list[str]]:
+        """The words' texts, once for each choice of the values of their variables."""
+        used = (m[1] or m[2] for w in words if not w.literal for m in _VARIABLE.finditer(w.text))
+        names = [name for name in dict.fromkeys(used) if name in self._constants]
+        for values in islice(product(*map(self._constants.__getitem__, names)), MAX_READINGS):
+            chosen = dict(zip(names, values, strict=True))
+            yield [self._substitute(word, chosen) for word in words]
+            if not self._spend(len(words) + _COST_OF_A_READING * bool(names)):
+                return
+
+    def _substitute(self, word: Word, chosen: dict[str, str]) -> str:
         def constant(match: re.Match[str]) -> str:
-            value = self._constants.get(match[1] or match[2])
+            value = chosen.get(match[1] or match[2])
             return value if value is not None and self._spend(len(value)) else match[0]
 
         return word.text if word.literal else _VARIABLE.sub(constant, word.text)
 
-    def _expand(self, word: Word) -> list[Word]:
-        text = self._substitute(word)
-        if text == word.text:
-            return [word]
-        return [Word(part, literal=False) for part in ([text] if word.quoted else text.split())]
+    def _expansions(self, words: Sequence[Word]) -> Iterator[list[Word]]:
+        for texts in self._readings(words):
+            pairs = list(zip(words, texts, strict=True))
+            kept = [part for word, text in pairs for part in _fields(word, text, word.quoted)]
+            yield kept
+            # In `$X""` the quotes are not around the variable, so it is split all the same.
+            split = [part for word, text in pairs for part in _fields(word, text, False)]
+            if split != kept:
+                yield split
 
     def _spend(self, amount: int) -> bool:
         """A short line can stand for a vast one, so the work on one line is capped."""
         self._budget -= amount
         return self._budget > 0
+
+
+def _fields(word: Word, text: str, whole: bool) -> list[Word]:
+    if text == word.text:
+        return [word]
+    return [Word(part, literal=False) for part in ([text] if whole else text.split())]

@@ -65,23 +65,6 @@ class Analysis:
         """The words of every command found."""
 
 
-def argv_of(args: Mapping[str, Any]) -> list[str]:
-    """What runs when the verdict carries no argv. Raises `ValueError` with the fix."""
-    return Invocation(args).argv()
-
-
-def programs_of(args: Mapping[str, Any]) -> list[str]:
-    """Every program that the call names, at any depth, as written but for its quotes."""
-    analysis = Analysis(args)
-    unread = analysis.tokens[:1] if isinstance(analysis.script, str) else []
-    return list(dict.fromkeys([*unread, *(words[0] for words in analysis.commands)]))
-
-
-def names_every_program(args: Mapping[str, Any]) -> bool:
-    """False if `programs_of` may lack one: `$X`, `sh script`, a line that does not parse."""
-    return Analysis(args).findings.complete
-
-
 def _script(invocation: Invocation) -> Script | str:
     try:
         if invocation.shell:

@@ -32,6 +32,7 @@ _SKIP_BLANKS = re.compile(_BLANKS)
 _EMPTY_PARENTHESES = re.compile(_BLANKS + r"\)")
 _TIME_KEYWORD = re.compile(r"(?>(?:[ \t]+-p(?=[ \t]))?)(?![ \t]*[-\\])")
 _PLAIN_ARRAY = re.compile(r"""(?>(?:[^<>&|;()#\\'"`]|'[^']*+'|"[^"\\`(]*+")*)\)""")
+_COPROCESS_NAME = re.compile(r"[ \t]++\w++[ \t]*+(?:\(|(?:\{|\[\[|if|while|until|for|case)\s)")
 _SUBSCRIPT = re.compile(r"\w++\[")
 _LINE = re.compile(r"[^\n]*+")
 _JOINED_LINE = re.compile(r"(?>(?:[^\n\\]++|\\.?)*)", re.DOTALL)
@@ -42,6 +43,8 @@ Mode = Literal["commands", "loop", "case", "pattern", "test", "array", "name"]
 """Outside `commands`, words are data."""
 
 _PLAIN_KEYWORDS = {"if", "then", "elif", "else", "fi", "!", "{", "}"}
+_OPENERS = {"(", "{", "if", "while", "until", "for", "select"}
+_CLOSERS = {")", "}", "fi", "done"}
 _KEYWORDS: dict[str, tuple[Mode, str]] = {
     "while": ("commands", "a loop"),
     "until": ("commands", "a loop"),
@@ -92,6 +95,7 @@ class _Level:
     def __init__(self, text: str, script: Script, words: Words) -> None:
         self._text, self._script, self._words = text, script, words
         self._command = Command()
+        self._group: Command | None = None
         self._fresh = True
         self._mode: Mode = "commands"
         self._subshells = 0
@@ -139,9 +143,13 @@ class _Level:
             command.words.append(word)
         elif self._fresh and bare in _PLAIN_KEYWORDS:
             self._script.parts.append(bare)
+            self._follow_groups(bare)
         elif self._fresh and bare in _KEYWORDS:
             self._mode, construct = _KEYWORDS[bare]
             self._script.obstruct(f"it holds {construct}")
+            self._follow_groups(bare)
+            if bare == "coproc" and _COPROCESS_NAME.match(self._text, word.end):
+                self._mode = "name"
         elif "=" in word.text and ASSIGNMENT.match(self._written(word)):
             self._script.obstruct("it sets a variable")
             command.assignments.append(word)
@@ -154,6 +162,18 @@ class _Level:
             if timed:
                 return self._after_time(word.end)
         return word.end
+
+    def _follow_groups(self, mark: str) -> None:
+        """A closed group becomes the current command, and so takes its redirects and pipe."""
+        if self._command.members is not None:
+            self._end_command()
+        if mark in _OPENERS:
+            self._group = Command(
+                piped_from=self._command.piped_from, within=self._group, members=[]
+            )
+            self._command = Command()
+        elif mark in _CLOSERS and self._group:
+            self._command, self._group = self._group, self._group.within
 
     def _after_time(self, at: int) -> int:
         """`time` is a keyword that a whole pipeline follows, or a program with options."""
@@ -179,11 +199,13 @@ class _Level:
         elif operator == "(":
             return self._open(at)
         else:
-            ended = self._end_command()
+            piped = operator in ("|", "|&")
+            ended = self._end_command(piped)
             self._script.parts.append(operator)
-            if operator in ("|", "|&"):
+            if piped:
                 self._command.piped_from = ended
             elif operator == ")":
+                self._follow_groups(operator)
                 self._subshells -= 1
             elif operator == "&":
                 self._script.obstruct("it starts a background job")
@@ -209,6 +231,7 @@ class _Level:
         else:
             self._subshells += 1
             self._script.parts.append("(")
+            self._follow_groups("(")
         return at
 
     def _redirect(self, descriptor: str, written: str, at: int) -> int:
@@ -252,11 +275,15 @@ class _Level:
         redirect.fed = Word(body) if delimiter.quoted else self._checked(self._words.expanded(body))
         return at
 
-    def _end_command(self) -> Command:
+    def _end_command(self, piped: bool = False) -> Command:
         ended = self._command
-        if self._fresh:
-            return self._script.commands[-1] if self._script.commands else ended
-        self._script.commands.append(ended)
-        self._script.parts.append(ended)
+        if not self._fresh:
+            self._script.commands.append(ended)
+            self._script.parts.append(ended)
+        elif ended.members is None:
+            return self._script.commands[-1] if self._script.commands else Command()
+        ended.within = group = self._group
+        if group and group.members is not None and not piped:
+            group.members.append(ended)
         self._command, self._fresh = Command(), True
         return ended

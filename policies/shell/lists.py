@@ -3,18 +3,21 @@
 What only the analyzer finds never counts towards an allow, and never spares a call a deny.
 """
 
+import re
 from collections.abc import Sequence
+from itertools import takewhile
 
-from remit.policies.shell.options import basename, git_globals
+from remit.policies.shell.options import after_globals, basename, family
 from remit.policies.subject import Hit, Subject, Test
 from remit.policies.wording import as_text, entries, shown
 
 _MARKERS = ("$(", "`", "<(", ">(", "$[", "${}")
+_CLUSTER = re.compile("-[A-Za-z]{1,4}")
 
 
 def named(key: str, value: str, allows: bool) -> Test:
     """`command_blacklist` and `command_ask_always`."""
-    listed, heads, anywhere = set(entries(value)), heads_of(value), _anywhere(value)
+    listed, heads, anywhere = set(entries(value)), _heads_to_find(value), _anywhere(value)
 
     def test(subject: Subject) -> Hit | None:
         if key not in subject.args or heads.isdisjoint(subject.heads):
@@ -29,7 +32,7 @@ def named(key: str, value: str, allows: bool) -> Test:
 
 def prefixed(key: str, value: str, whole: Test) -> Test:
     """`command_prefix_allowlist` on a rule that asks or denies, where one command is enough."""
-    heads, anywhere = heads_of(value), _anywhere(value)
+    heads, anywhere = _heads_to_find(value), _anywhere(value)
 
     def test(subject: Subject) -> Hit | None:
         if key not in subject.args or heads.isdisjoint(subject.heads):
@@ -64,6 +67,11 @@ def heads_of(value: str) -> set[str]:
     return {" ".join([basename(program), *words[:1]]) for program, *words in split}
 
 
+def _heads_to_find(value: str) -> set[str]:
+    """An entry's flag may stand anywhere, so it is no part of the head."""
+    return {head.partition(" -")[0] for head in heads_of(value)}
+
+
 def _anywhere(value: str) -> Test:
     listed: dict[str, list[list[str]]] = {}
     for program, *words in map(str.split, entries(value)):
@@ -72,14 +80,33 @@ def _anywhere(value: str) -> Test:
     def test(subject: Subject) -> Hit | None:
         for words in (subject.shell.tokens, *subject.shell.commands):
             program = basename(words[0]) if words else ""
-            for rest in listed.get(program, ()):
-                if _starts_with(program, words, rest):
-                    return Hit(f"it runs {shown(' '.join([program, *rest]))}", tightens_only=True)
+            for name in (program, *family(program)):
+                for rest in listed.get(name, ()):
+                    if _is_meant(program, words, rest):
+                        return Hit(f"it runs {shown(' '.join([name, *rest]))}", tightens_only=True)
         return None
 
     return test
 
 
-def _starts_with(program: str, words: Sequence[str], rest: list[str]) -> bool:
-    starts = (1, git_globals(words).end) if program == "git" else (1,)
-    return any(words[start : start + len(rest)] == rest for start in starts)
+def _is_meant(program: str, words: Sequence[str], entry: list[str]) -> bool:
+    """An entry's leading words are the first operands. From its first flag on, order is free."""
+    if words[1 : len(entry) + 1] == entry:
+        return True
+    given = after_globals(program, words)
+    leading = list(takewhile(lambda word: not word.startswith("-"), entry))
+    if [word for word in given if not word.startswith("-")][: len(leading)] != leading:
+        return False
+    return all(_is_among(wanted, given) for wanted in entry[len(leading) :])
+
+
+def _is_among(wanted: str, given: Sequence[str]) -> bool:
+    if not wanted.startswith("-") or wanted == "--":
+        return wanted in given
+    flags = list(takewhile("--".__ne__, given))
+    if wanted in flags:
+        return True
+    if wanted.startswith("--"):
+        return any(flag.startswith(f"{wanted}=") for flag in flags)
+    letters = "".join(filter(_CLUSTER.fullmatch, flags))
+    return bool(_CLUSTER.fullmatch(wanted)) and set(wanted) <= set(letters)

@@ -59,5 +59,16 @@ def git_globals(words: Sequence[str]) -> Parsed:
     return parse(words, _GIT_VALUED)
 
 
+def after_globals(program: str, words: Sequence[str]) -> Sequence[str]:
+    """A command's arguments, from git's subcommand on."""
+    return words[git_globals(words).end if program == "git" else 1 :]
+
+
+def family(program: str) -> list[str]:
+    """The name that a deny list knows `mkfs.ext4` by."""
+    stem, dot, _ = program.partition(".")
+    return [stem] if dot and stem in ("mkfs", "fsck", "mount", "umount") else []
+
+
 def basename(word: str) -> str:
     return word.rpartition("/")[2]

@@ -35,6 +35,10 @@ class Command:
     assignments: list[Word] = field(default_factory=list)
     redirects: list[Redirect] = field(default_factory=list)
     piped_from: "Command | None" = None
+    within: "Command | None" = field(default=None, repr=False, compare=False)
+    """The subshell, group, `if` or loop around it, whose input it shares."""
+    members: "list[Command] | None" = None
+    """Set if this stands for one of those: the commands whose output is its own."""
 
 
 @dataclass(slots=True)

@@ -17,6 +17,9 @@ from remit.policies.shell.wrappers import FIND_ACTIONS, SHELLS, WRAPPERS, reads_
 from remit.policies.trust import name_of
 from remit.policies.wording import shown
 
+MAX_COMMANDS = 256
+_MOST_GIT_GLOBALS = 16
+
 # Built-ins that run text, set variables or change how later commands are read.
 _OPAQUE = {"eval", "source", ".", "trap", "alias", "export", "declare", "typeset", "local", "let"}
 _OPAQUE |= {"readonly", "unset", "read", "mapfile", "readarray", "getopts", "hash", "enable"}
@@ -40,6 +43,8 @@ class Upgrade:
         invocation, script = analysis.invocation, analysis.script
         if isinstance(script, str):
             raise NotUpgradable(script)
+        if len(analysis.findings.commands) > MAX_COMMANDS:
+            raise NotUpgradable(f"it holds more than {MAX_COMMANDS} commands")
         self.steps: list[Step] = []
         self.inputs: list[str] = []
         """Files that a redirect may read, which the envelope must allow too."""
@@ -116,7 +121,11 @@ class Upgrade:
 
     def _without_git_globals(self, words: list[str]) -> list[str]:
         at, place = 1, "."
-        while at < len(words) - 1 and words[at] in ("--no-pager", "-P", "-C"):
+        while at < min(len(words) - 1, _MOST_GIT_GLOBALS) and words[at] in (
+            "--no-pager",
+            "-P",
+            "-C",
+        ):
             if words[at] == "-C":
                 at += 1
                 place = words[at] if words[at].startswith("/") else f"{place}/{words[at]}"

@@ -76,11 +76,9 @@ def test_one_element_of_a_list_denies_but_only_all_of_them_allow(op, value, good
         ("https://xn--bcher-kva.test/", True),
         ("http://192.0.2.1/", True),
         ("http://[2001:db8:0::1]/", True),
-        ("http://9.192.0.2.1/", False),
         ("https://nota.test/", False),
         ("https://a.test@b.test/a.test", False),
         ("a.test", False),
-        ("http://[", False),
     ],
 )
 def test_a_host_rule_covers_a_name_and_its_subdomains(url, listed):

@@ -42,6 +42,16 @@ def work(tmp_path):
         ("cat settings", "allow"),
         ("cd api && ls && cd .. && cd docs && ls && cd .. && " * 4 + "ls", "allow"),
         ("echo .env", "allow"),
+        ("git log -S api.key", "allow"),
+        ("git log --grep=.env -G.env", "allow"),
+        ("git log -S x -- -S .env", "approve"),
+        ("git log -p -S x .env", "approve"),
+        ("pytest -k test.key", "allow"),
+        ("python -m pytest -k test.key", "allow"),
+        ("pytest -k x test.key", "approve"),
+        ("ls -la .env", "allow"),
+        ("ls .config/gcloud", "deny"),
+        ("ls < .env", "approve"),
         ("grep -rn .env api", "allow"),
         ("rg -t py -e config.key -g '!.env' api", "allow"),
         ("grep -r --exclude=.env --exclude-dir .ssh KEY .", "allow"),
@@ -69,6 +79,8 @@ def test_a_command_that_asks_anyway_says_what_it_names(work):
     found = verdict(DEFAULT, line("rm .npmrc"), work)
     assert (str(found.action), found.secret) == ("approve", True)
     assert '".npmrc"' in found.reason
+    assert "masks it whatever the answer" in found.reason
+    assert "denies" not in found.reason
 
 
 def test_an_envelope_that_allows_every_command_still_keeps_its_secrets(work):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from remit.policies.containment import Root
-from remit.policies.shell.invocation import names_every_program, programs_of
+from remit.policies.shell.invocation import Analysis
 from remit.policies.subject import Subject
 from remit.policies.verdicts import Action
 from tests.policies.judging import allowlist, judge_of, line, rule, verdict
@@ -44,8 +44,9 @@ def faults(text, found, run, work):
     call = line(text)
     outcome = run(["bash", "-c", "--", text])
     ran = Counter(tuple(words) for words, _ in outcome["ran"])
-    if names_every_program(call.args):
-        if not {words[0] for words in ran} <= set(programs_of(call.args)):
+    analysis = Analysis(call.args)
+    if analysis.findings.complete:
+        if not {words[0] for words in ran} <= {words[0] for words in analysis.commands}:
             yield "bash ran a program that was not found"
         if any(words[0] == "bad" for words in ran) and found.action != Action.DENY:
             yield "bash ran a denied program"
@@ -75,6 +76,23 @@ def test_bash_runs_only_what_was_judged_and_nothing_that_was_not_found(run, tmp_
     shortest = sorted(found_faults, key=lambda pair: len(pair[1]))[:30]
     assert not found_faults, "\n".join(f"{fault}: {text!r}" for fault, text in shortest)
     assert min(actions[name] for name in ("allow", "approve", "deny")) > COUNT // 20
+
+
+HIDING_PLACES = [
+    *("X=bad; $X f", "X=bad; X=ok $X f", "X=bad; (X=ok); $X f", "X=bad; no && X=ok; $X"),
+    *("X=b; X+=ad; $X f", 'X="bad y"; $X""', "X=bad; Y=$X; X=ok; $Y", 'X=bad; eval "$X"'),
+    *("echo bad | sh", "(echo bad x; echo ok) | sh", "{ echo bad; echo ok; } 2>&1 | sh"),
+    *("echo bad x | (cd .; sh)", "echo bad | { ok; (sh); }", "echo bad | if ok; then sh; fi"),
+    *('{ sh; } <<< "bad x"', "(ok; sh) <<E\nbad\nE", "for x in a; do echo bad; ok; done | sh"),
+    *("X=bad; (X=ok); echo $X | sh", "coproc N { bad x; }; wait", "coproc N (bad); wait"),
+    *("ok $(bad)", "eat <<E\n`bad`\nE", "sh -c 'ok; bad'", "command bad", "time bad"),
+]
+
+
+def test_the_forms_that_the_analyzer_looks_into_are_denied_complete_or_not(run):
+    for text in HIDING_PLACES:
+        ran = [words[0] for words, _ in run(["bash", "-c", "--", text])["ran"]]
+        assert ("bad" in ran, verdict(JUDGE, line(text)).action) == (True, Action.DENY), text
 
 
 def test_the_stubs_see_what_bash_hides_from_the_parser(run):

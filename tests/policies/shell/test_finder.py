@@ -68,6 +68,7 @@ def nested(text, depth):
         # Constants
         *("X=dd; $X", 'X=d; "${X}d"', "export X='env dd'; $X", 'X="ls; dd"; eval "$X"'),
         *("X=dd; Y=$X; sudo $Y", "X=dd sh -c '$X'"),
+        *("X=dd; X=ls $X f", "X=dd; (X=ls); $X f", "X=d; X+=d; $X f", 'X="dd y"; $X""'),
         # Git
         *("git push $R", "git -C a -c b=c --no-pager push", "ls; /usr/bin/git --git-dir a push"),
     ],
@@ -97,10 +98,35 @@ def test_a_denied_command_is_found_wherever_it_would_run(text):
             "X=dd; ls $X",
         ),
         *("echo dd | grep sh", "echo dd | sh a.sh", "git log push", "git -C push status", "ddx"),
+        *(
+            "echo dd; echo ls | sh",
+            "(echo dd | wc) | sh",
+            "echo dd | (cat); sh",
+            "{ sh; }; cat <<<dd",
+        ),
     ],
 )
 def test_a_listed_word_that_is_only_data_is_no_hit(text):
     assert action(JUDGE, line(text)) == "allow"
+
+
+@pytest.mark.parametrize("op", ["command_blacklist", "command_prefix_allowlist"])
+@pytest.mark.parametrize(
+    ("entry", "hits", "others"),
+    [
+        ("mkfs", ["mkfs.ext4 a", "sudo /sbin/mkfs.xfs"], ["mkfsx", "ls mkfs.ext4"]),
+        (
+            "git push --force",
+            ["git push origin main --force", "git -C a push -q --force"],
+            ["git push --force-with-lease", "git push -- --force", "git add push --force"],
+        ),
+        ("git push origin", ["git push -q origin"], ["git push other origin"]),
+        ("rm -rf", ["rm a -rf", "rm -fr a", "rm -r -vf a"], ["rm -r a", "rm -f rf"]),
+    ],
+)
+def test_an_entry_is_found_with_its_flags_in_any_place(op, entry, hits, others):
+    judge = judge_of(rule("deny", op, entry), default_action="allow")
+    assert [text for text in hits + others if action(judge, line(text)) == "deny"] == hits
 
 
 def test_an_argv_is_looked_into_but_not_read_as_a_line():

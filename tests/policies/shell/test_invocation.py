@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from remit.policies.shell.invocation import argv_of, names_every_program, programs_of
+from remit.policies.shell.invocation import Analysis, Invocation
 
 
 @pytest.mark.parametrize(
@@ -18,13 +18,13 @@ from remit.policies.shell.invocation import argv_of, names_every_program, progra
     ],
 )
 def test_arguments_come_to_one_argv(args, expected):
-    assert argv_of(args) == expected
+    assert Invocation(args).argv() == expected
 
 
 @pytest.mark.parametrize("args", [{"command": "echo it's"}, {"command": "a", "args": "\\"}, {}])
 def test_unbalanced_quoting_and_an_empty_command_are_errors(args):
     with pytest.raises(ValueError, match=r"never closed|empty"):
-        argv_of(args)
+        Invocation(args).argv()
 
 
 @given(st.text("ab '\"\\\n\t#é\xa0", max_size=12))
@@ -35,7 +35,7 @@ def test_text_is_split_as_shlex_splits_it(text):
         except ValueError:
             return None
 
-    assert outcome(lambda command: argv_of({"command": command})) == outcome(shlex.split)
+    assert outcome(lambda command: Invocation({"command": command}).argv()) == outcome(shlex.split)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_text_is_split_as_shlex_splits_it(text):
         ("cat a | sh", ["cat", "sh"], False),
         ("xargs env", ["xargs", "env"], False),
         (". a.sh", ["."], False),
-        ("a[ b ]", ["a["], False),
+        ("a[ b ]", [], False),
         ("((ls <<E\nrm\nE\n) )", ["ls"], False),
         ("cat <<\\\n-E\nE\nrm", ["cat"], False),
         ("time -v ls", ["time", "ls"], False),
@@ -58,9 +58,10 @@ def test_text_is_split_as_shlex_splits_it(text):
         ("a=(b 'c;d') ls", ["ls"], True),
         ("sh -c 'ls &>a rm'", ["sh", "ls"], False),
         ("ls ${a:-<(id)}; A\\\n=1 rm", ["id", "ls", "rm"], True),
-        ("ls 'a", ["ls"], False),
+        ("ls 'a", [], False),
     ],
 )
 def test_programs_are_listed_and_a_list_that_may_lack_one_says_so(text, programs, complete):
-    args = {"command": text, "shell": True}
-    assert (programs_of(args), names_every_program(args)) == (programs, complete)
+    analysis = Analysis({"command": text, "shell": True})
+    found = list(dict.fromkeys(words[0] for words in analysis.commands))
+    assert (found, analysis.findings.complete) == (programs, complete)

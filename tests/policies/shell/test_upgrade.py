@@ -148,3 +148,9 @@ def test_a_line_built_to_exhaust_the_analyzer_asks(text):
 def test_a_line_of_exactly_64_kib_is_still_read():
     assert action(JUDGE, line("echo " + "a" * (65536 - 5))) == "allow"
     assert action(JUDGE, line("echo " + "a" * (65536 - 4))) == "approve"
+
+
+def test_a_line_of_too_many_commands_or_git_options_asks():
+    judge = judge_of(allowlist("ls,git status"))
+    texts = ("ls;" * 256, "ls;" * 257, f"sh -c '{'ls;' * 257}'", f"git {'-C . ' * 9}status")
+    assert [action(judge, line(text)) for text in texts] == ["allow"] + ["approve"] * 3
