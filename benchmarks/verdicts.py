@@ -27,6 +27,9 @@ TYPICAL_LINES = (
 )
 HOSTILE_LINES = {
     "1 MB line": "ls -l; " * 150_000,
+    "8,000 commands by path": "/bin/ls;" * 8000,
+    "21,000 piped commands": "ls|" * 21_000 + "ls",
+    "4,000 git -C options": "git " + "-C . " * 4000 + "status",
     "10,000 nested parentheses": "( " * 10_000 + "ls" + " )" * 10_000,
     "10,000 nested substitutions": "$(" * 10_000 + "ls" + ")" * 10_000,
 }
@@ -73,7 +76,7 @@ def main() -> None:
 
         lines = [timed(default, Example(command=line).call) for line in TYPICAL_LINES]
         report("typical shell line under default, median", statistics.median(lines), 200)
-        report("typical shell line under default, slowest", max(lines))
+        report("typical shell line under default, slowest", max(lines), 200)
         read = Call(toolset="local_fs", tool="read_file", args={"path": "api/main.py"})
         report("read_file under default", timed(default, read))
         for op, (key, _) in VALUES.items():

@@ -1,7 +1,6 @@
 """Finds what is wrong with an envelope, and what loads but cannot be what its author meant."""
 
 import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -10,19 +9,18 @@ from pydantic import ValidationError
 
 from remit.policies.containment import Root
 from remit.policies.documents import Document, Place
-from remit.policies.envelope import LONGEST_TIMEOUT_S, Condition, Envelope, Rule, TrustedBinaries
-from remit.policies.globs import expand, wild_ahead_of_globstar
+from remit.policies.envelope import LONGEST_TIMEOUT_S, Envelope, Rule, TrustedBinaries
 from remit.policies.judge import Judge
 from remit.policies.problems import Invalid, Problem
 from remit.policies.shadows import shadows
+from remit.policies.slips import slips_in
 from remit.policies.tables.compiler import placed_rules
 from remit.policies.tables.layers import Layers, tables_in
+from remit.policies.tables.losses import losses
 from remit.policies.trust import digest
-from remit.policies.wording import entries, shown
+from remit.policies.wording import shown
 
 _NO_WORKSPACE = "/nonexistent/workspace"
-_NOT_A_HOST = re.compile(r"[*/\s]|^\.|^[^:]+:\d+$")
-_LISTS = ("host", "command_blacklist", "command_ask_always", "command_prefix_allowlist")
 
 
 class Finding(NamedTuple):
@@ -37,7 +35,7 @@ def vet_envelope(document: Document) -> list[Problem]:
         envelope = document.parse(Envelope)
     except Invalid as invalid:
         problems = list(invalid.problems)
-        findings = list(_in_rules(_rules_that_load(document.data)))
+        findings = list(_in_broken(document.data))
     else:
         problems = []
         rules = [(("rules", index), rule) for index, rule in enumerate(envelope.rules)]
@@ -56,6 +54,9 @@ def vet_tables(document: Document, below: Layers, may_amend: bool = False) -> li
     for name, written in tables_in(document).items():
         table = layers.table(name)
         findings = list(_in_envelope(layers[name], list(placed_rules(table))))
+        if name in below or table.extends:
+            before = below.table(name) if name in below else layers.table(table.extends)
+            findings += (Finding(*loss, warning=True) for loss in losses(before, table))
         default = written.default_action
         if default and (default.timeout or default.on_timeout):
             note = "the default action takes no timeout, so this one is dropped. Remove it."
@@ -81,13 +82,24 @@ def _as_written(place: Place, inherited: Mapping[str, int]) -> Place:
     return place
 
 
-def _rules_that_load(data: Any) -> list[tuple[Place, Rule]]:
+def _in_broken(data: Any) -> Iterator[Finding]:
+    """What can still be said of an envelope that does not load."""
     written = data.get("rules") if isinstance(data, dict) else None
-    rules: list[tuple[Place, Rule]] = []
+    whole: list[tuple[Place, Rule]] = []
     for index, item in enumerate(written if isinstance(written, list) else ()):
-        with suppress(ValidationError):
-            rules.append((("rules", index), Rule.model_validate(item)))
-    return rules
+        try:
+            whole.append((("rules", index), Rule.model_validate(item)))
+        except ValidationError as error:
+            faulty = {details["loc"][0] for details in error.errors() if details["loc"]}
+            rest = {key: item[key] for key in item.keys() - faulty} if faulty else {}
+            with suppress(ValidationError):
+                yield from _in_rule(("rules", index), Rule.model_validate(rest))
+    yield from _in_rules(whole)
+    # A broken rule might have taken a later rule's `not_match`. It could not save a `match`.
+    unbroken = {place for n, (place, _) in enumerate(whole) if place[1] == n}
+    for finding in _in_examples(Envelope(rules=tuple(rule for _, rule in whole)), whole):
+        if "match" in finding.place or finding.place[:2] in unbroken:
+            yield finding
 
 
 def _in_envelope(envelope: Envelope, rules: Sequence[tuple[Place, Rule]]) -> Iterator[Finding]:
@@ -96,40 +108,30 @@ def _in_envelope(envelope: Envelope, rules: Sequence[tuple[Place, Rule]]) -> Ite
     yield from _in_pins(envelope.trusted_binaries)
 
 
+def _in_rule(place: Place, rule: Rule) -> Iterator[Finding]:
+    for key, name in (("tools", rule.tools), ("tool", rule.tool)):
+        if "*" in name and name != "*":
+            message = f'{shown(name)} matches nothing. Write a whole name, or "*" alone.'
+            yield Finding((*place, key), message)
+    if rule.timeout_s > LONGEST_TIMEOUT_S:
+        message = f"more than {LONGEST_TIMEOUT_S} (7 days). Lower it, or write -1 for never."
+        yield Finding((*place, "timeout_s"), message)
+    if rule.action != "approve" and (rule.timeout_s or rule.on_timeout):
+        key = "timeout_s" if rule.timeout_s else "on_timeout"
+        yield Finding((*place, key), "this rule never asks, so nothing times out. Remove it.")
+    # An allow that never matches is a nuisance. A deny that never matches lets the call through.
+    for within, message, surely in slips_in(rule):
+        yield Finding((*place, *within), message, warning=not surely or rule.action == "allow")
+
+
 def _in_rules(rules: Sequence[tuple[Place, Rule]]) -> Iterator[Finding]:
     for place, rule in rules:
-        for key, name in (("tools", rule.tools), ("tool", rule.tool)):
-            if "*" in name and name != "*":
-                message = f'{shown(name)} matches nothing. Write a whole name, or "*" alone.'
-                yield Finding((*place, key), message)
-        if rule.timeout_s > LONGEST_TIMEOUT_S:
-            message = f"more than {LONGEST_TIMEOUT_S} (7 days). Lower it, or write -1 for never."
-            yield Finding((*place, "timeout_s"), message)
-        if rule.action != "approve" and (rule.timeout_s or rule.on_timeout):
-            key = "timeout_s" if rule.timeout_s else "on_timeout"
-            yield Finding((*place, key), "this rule never asks, so nothing times out. Remove it.")
-        for condition in rule.when:
-            for message in _doubts(condition):
-                yield Finding(place, message, warning=True)
+        yield from _in_rule(place, rule)
     for place, earlier in shadows(rules):
         message = (
             f"never applies: {_spelt(earlier)} decides all its calls first. Move or remove it."
         )
         yield Finding(place, message, warning=True)
-
-
-def _doubts(condition: Condition) -> Iterator[str]:
-    op, value = condition.op, condition.value
-    if (op == "glob" and not value) or (op in _LISTS and not entries(value)):
-        yield f"the {op} condition has no value, so the rule never applies. Give it one."
-    elif op == "glob":
-        if wild_ahead_of_globstar(value):
-            yield f"in {shown(value)} a wildcard ahead of ** is plain text. Spell out the names."
-        if any(pattern.endswith("/") for pattern in expand(value)):
-            yield f"{shown(value)} matches a directory but nothing in it. End it with /**."
-    elif op == "host":
-        for name in filter(_NOT_A_HOST.search, entries(value)):
-            yield f"{shown(name)} matches no host. Write a bare name: it covers its subdomains."
 
 
 def _in_examples(envelope: Envelope, rules: Sequence[tuple[Place, Rule]]) -> Iterator[Finding]:

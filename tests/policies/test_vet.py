@@ -70,20 +70,76 @@ def test_a_rule_that_can_never_apply_gets_a_warning(earlier, later, shadowed):
     assert vet(earlier, later) == [warning] * shadowed
 
 
+def test_a_rule_that_does_not_load_hides_neither_its_other_faults_nor_a_failing_example():
+    examples = {"match": ["pwd"], "not_match": ["ls"]}
+    found = vet(
+        rule("allow", "prefix", "ls", timeout_s=60), allowlist("ls") | {"examples": examples}
+    )
+    assert [problem.split(": ")[1] for problem in found] == [
+        "rules[0].when[0].op",
+        "rules[0].timeout_s",
+        "rules[1].examples.match[0]",
+    ]
+
+
 @pytest.mark.parametrize(
-    ("op", "value", "hint"),
+    ("fields", "hint", "surely"),
     [
-        ("glob", "secret*/**", "plain text"),
-        ("glob", "secrets/", "/**"),
-        ("host", "*.a.test", "bare name"),
-        ("host", "https://a.test", "bare name"),
-        ("command_blacklist", " , ", "no value"),
+        ({"op": "glob", "value": "secret*/**"}, "plain text", False),
+        ({"op": "glob", "value": "secrets/"}, "/**", False),
+        ({"op": "glob", "value": "a/**,b/**"}, "{a,b}", True),
+        ({"op": "glob", "value": "a,b.txt"}, "{a,b}", False),
+        ({"op": "host", "value": "*.a.test"}, "bare name", True),
+        ({"op": "host", "value": "https://a.test"}, "bare name", True),
+        ({"op": "command_blacklist", "value": " , "}, "no value", True),
+        ({"op": "command_blacklist", "value": "dd,terraform*"}, "not a pattern", True),
+        ({"op": "command_prefix_allowlist", "value": "git push:*"}, "not a pattern", True),
+        ({"op": "command_blacklist", "value": "rm -rf /*"}, "not a pattern", False),
+        ({"tools": "localshell"}, '"local_shell"?', False),
+        ({"tools": "Bash"}, '"local_shell"?', False),
+        ({"tools": "webtools"}, '"native-web"?', False),
+        ({"tools": "local_fs.write_file"}, 'as "tools"', True),
+        ({"tool": "writefile"}, '"write_file"?', False),
+        ({"tools": "local_fs", "tool": "writefile"}, '"write_file"?', True),
+        ({"tools": "local_fs", "tool": "grep"}, '"native-fs-browse"', True),
+        ({"tool": "local_fs.write_file"}, 'as "tools"', True),
+        ({"tools": "local_fs", "tool": "write_file,edit_file"}, "one bare name", True),
+        ({"tools": "local_fs", "op": "glob", "value": "a", "key": "file_path"}, '"path"?', True),
+        ({"tools": "local_shell", "op": "eq", "value": "a", "key": "cmd"}, '"command"?', True),
+        ({"op": "eq", "value": "a", "key": "cmd"}, '"command"?', False),
     ],
 )
-def test_a_condition_that_cannot_mean_what_it_seems_to_gets_a_warning(op, value, hint):
-    [warning] = vet(rule("deny", op, value))
-    assert "warning" in warning
-    assert hint in warning
+def test_what_can_never_match_is_an_error_unless_the_rule_allows(fields, hint, surely):
+    for word in ("allow", "approve", "deny"):
+        [problem] = vet(rule(word, **fields))
+        assert hint in problem
+        assert ("warning" in problem) == (word == "allow" or not surely)
+
+
+def test_an_mcp_servers_names_and_the_shipped_envelopes_raise_no_doubt():
+    assert vet(rule("deny", "eq", "a", "file_path", tools="tracker", tool="write")) == []
+    assert vet(rule("deny", "eq", "a", "repository"), rule("deny", "glob", r"*[,]\,{a,b}")) == []
+    for envelope in shipped_envelopes().values():
+        assert vet_envelope(parse_json(envelope.model_dump_json(), "e.json")) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "body", "dropped"),
+    [
+        ("e", "files.write = 'allow'", ["**/.git/**"]),
+        ("e", "files.read = 'allow'", ["**/*.pem"]),
+        ("e", "files.read = 'deny'", ["**/*.pem"]),
+        ("e", "shell = { grant = 'allow', blacklist = ['mkfs'] }", ["mke2fs"]),
+        ("e", "files = { read = 'deny', write = 'deny' }\nshell = 'deny'", []),
+        ("default", "shell.blacklist = ['dd']", ["mkfs"]),
+        ("default", "shell = 'approve'", []),
+    ],
+)
+def test_an_axis_that_drops_an_inherited_protection_gets_a_warning(name, body, dropped):
+    parent = "extends = 'default'" if name == "e" else ""
+    document = parse_toml(f"[envelopes.{name}]\n{parent}\n{body}", "agents.toml")
+    problems = vet_tables(document, shipped_envelopes(), may_amend=True)
+    assert [(p.warning, p.message.split('"')[1]) for p in problems] == [(True, d) for d in dropped]
 
 
 def test_examples_run_against_the_whole_envelope():
