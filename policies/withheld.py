@@ -57,11 +57,21 @@ def _is_withheld(path: str, reads: Reach, root: Root) -> bool:
         if lexical.startswith(("/", "..")):
             lexical = root.locate(path).written
         return " " not in path and bool(reads.by_rule(lexical, root.path))
-    written, resolved = root.locate(path)
+    written, resolved = (path, path) if _is_direct(path, root) else root.locate(path)
     action = reads.by_rule(resolved, root.path)
     if action or (written != resolved and reads.by_rule(written, root.path)):
         return True
     return action is None and bool(reads.otherwise) and os.path.isfile(full)
+
+
+def _is_direct(path: str, root: Root) -> bool:
+    """Whether an existing path is its own resolution, which is quicker to tell than to resolve."""
+    place = root.path
+    for part in path.split("/"):
+        place += f"/{part}"
+        if part in ("", ".", "..") or os.path.islink(place):
+            return False
+    return True
 
 
 def _exists(path: str) -> bool:

@@ -34,6 +34,7 @@ MAX_READINGS = 16
 """Of one command, whose variables may each hold any value that the line has given them."""
 
 _COST_OF_A_READING = 32
+_COST_OF_A_STEP = 8
 _DECLARATIONS = {"export", "declare", "typeset", "local", "readonly"}
 _LOOKED_INTO = {*WRAPPERS, *SHELLS, *_DECLARATIONS, "eval", "trap", "find", "source", ".", "alias"}
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
@@ -132,7 +133,7 @@ class Findings:
     def _inputs(self, command: Command) -> Iterator[str]:
         """The texts that may be on the command's standard input, as far as the line gives them."""
         readers, writers = [command], list[Command]()
-        while (readers or writers) and self._spend(1):
+        while (readers or writers) and self._spend(_COST_OF_A_STEP):
             if writers:
                 writer = writers.pop()
                 writers += writer.members or ()

@@ -16,7 +16,7 @@ def dangerous_flags(words: Sequence[str]) -> set[str]:
     if program not in tables:
         return set()
     found: set[str] = set()
-    if program == "git":
+    if program == "git" and "".join(words[1:2]).startswith("-"):
         end = git_globals(words).end
         found.update(tables["git (global)"].found_in(words[:end]))
         words = [program, *words[end:]]
