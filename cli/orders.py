@@ -151,10 +151,14 @@ def _envelope(library: Library, config: Config, options: Options) -> NamedEnvelo
             raise Invalid("--auto runs with no envelope. Leave out either it or --policy.")
         return None
     named = library.envelope(config.envelope(options.policy))
-    if named.source != SHIPPED and not named.source.endswith(".toml"):
+    # A deny on `git*` loads, and would then match nothing.
+    if named.source.endswith(".toml"):
+        from remit.definitions.vet import vet_paths
+
+        refuse(vet_paths([Path(named.source)], library)[0].problems)
+    elif named.source != SHIPPED:
         from remit.policies.vet import vet_envelope
 
-        # A deny on `git*` loads, and would then match nothing.
         refuse(vet_envelope(parse_json(named.text, named.source)))
     return named
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic import ConfigDict, Field
 
-from remit.definitions.toolsets import TOOLS, TOOLSET_OF
 from remit.policies.documents import Authored, parse_json
 from remit.policies.problems import Invalid, Problem, suggest
+from remit.policies.toolsets import TOOLS, TOOLSET_OF
 from remit.policies.verdicts import Call
 
 MAX_BATCH_BYTES = 64 << 20

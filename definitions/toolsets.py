@@ -1,4 +1,4 @@
-"""The built-in toolsets as a file's author sees them: their tools, settings and granting."""
+"""The built-in toolsets as a file's author sees them: their settings and granting."""
 
 import difflib
 import re
@@ -6,40 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from remit.policies.documents import Document, Place
 from remit.policies.problems import Problem, suggest
-
-TOOLS: Mapping[str, tuple[str, ...]] = {
-    "local_fs": ("read_file", "read_file_range", "write_file", "edit_file", "sed"),
-    "native-fs-browse": ("list_dir", "grep", "find_files", "stat_file", "count_stats"),
-    "local_shell": ("local_shell",),
-    "native-git": (
-        *("git_status", "git_diff", "git_log", "git_show", "git_branch_list", "git_blame"),
-        *("git_add", "git_commit", "git_checkout_branch", "git_restore"),
-    ),
-    "native-web": ("web_get", "web_head", "web_post", "web_put", "web_patch", "web_delete"),
-    "mission": (
-        *("mission_report", "mission_ask_attention", "mission_plan", "mission_finish"),
-        *("mission_start", "mission_wait", "mission_list", "mission_answer"),
-    ),
-}
-TOOLSET_OF: Mapping[str, str] = {tool: name for name, tools in TOOLS.items() for tool in tools}
-
-FOREIGN: Mapping[str, str] = {
-    **dict.fromkeys(("Read", "view_file"), "read_file"),
-    **dict.fromkeys(("Write", "replace_file_content"), "write_file"),
-    **dict.fromkeys(("Bash", "PowerShell", "run_command"), "local_shell"),
-    "Edit": "edit_file",
-    "Glob": "find_files",
-    "Grep": "grep",
-    "WebFetch": "web_get",
-}
-"""What other products call the built-in tools."""
-
-RETIRED: Mapping[str, str] = {
-    "git": "native-git",
-    "webtools": "native-web",
-    "shell_session": "local_shell",
-}
-"""Names in old files, which match nothing, and the toolset that does their work."""
+from remit.policies.toolsets import FOREIGN, RETIRED, TOOLS, TOOLSET_OF
 
 _TEXT = (r"(?s).*", "text")
 _INTEGER = (r"-?[0-9]{1,15}", "a whole number")

@@ -13,9 +13,10 @@ from remit.definitions.knobs import parse_max_tokens, parse_think
 from remit.definitions.macros import Macros, TemplateError, alternatives, expand, found
 from remit.definitions.routes import BUILT_IN, Routes
 from remit.definitions.templates import paths_read
-from remit.definitions.toolsets import TOOLS, TOOLSET_OF, doubt, slip_for, vet_settings
+from remit.definitions.toolsets import doubt, slip_for, vet_settings
 from remit.policies.documents import Document, Place
 from remit.policies.problems import Invalid, Problem, refuse, suggest
+from remit.policies.toolsets import TOOLS, TOOLSET_OF
 
 _MAX_PROBLEMS = 50
 _TOKENS = {

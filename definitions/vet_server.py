@@ -4,10 +4,10 @@ import re
 
 from remit.definitions.backends import check_url, check_variable
 from remit.definitions.servers import McpServer
-from remit.definitions.toolsets import RETIRED, TOOLS
 from remit.policies.documents import Document
 from remit.policies.envelope import Network
 from remit.policies.problems import Invalid
+from remit.policies.toolsets import RETIRED, TOOLS
 
 
 def check_server(server: McpServer) -> None:

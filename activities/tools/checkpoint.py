@@ -164,7 +164,7 @@ class Checkpoint:
                 "Check whether it took effect. Approving runs it again."
             )
         scopable = kind == "permission" and verdict.rule != "caution"
-        scope = scope_of(call, verdict, root) if scopable else None
+        scope = scope_of(call, verdict, root, judged.context.judge) if scopable else None
         text = self._journal.excerpt(shown.text, _ASK_TEXT_LIMIT)
         gated = kind == "permission"
         ask = Ask(
@@ -208,9 +208,9 @@ def _standing_grant(pending: Pending, judged: Judged) -> Resolution | None:
     # Whoever wrote the arguments has approved them, unless another rule now has a say.
     if edit and (edit.envelope, edit.rule) == (verdict.envelope, verdict.rule):
         return edit
-    root = judged.context.root
+    root, judge = judged.context.root, judged.context.judge
     for grant in () if pending.key in pending.request.asking else pending.request.grants:
-        if covers(Scope.model_validate(grant.scope), judged.call, verdict, root):
+        if covers(Scope.model_validate(grant.scope), judged.call, verdict, root, judge):
             return grant
     return None
 

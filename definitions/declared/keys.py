@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from remit.definitions.declared.mcp import is_unused
-from remit.definitions.toolsets import FOREIGN, TOOLS, TOOLSET_OF
 from remit.policies.documents import Document, Place
 from remit.policies.problems import Problem
+from remit.policies.toolsets import FOREIGN, TOOLS, TOOLSET_OF
 
 _NARROWING = {
     "tools": "tools",

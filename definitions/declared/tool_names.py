@@ -9,9 +9,10 @@ from remit.definitions.declared.declaration import Declaration
 from remit.definitions.declared.mcp import is_remits_own
 from remit.definitions.places import Tier
 from remit.definitions.servers import McpServer
-from remit.definitions.toolsets import FOREIGN, RETIRED, TOOLS, TOOLSET_OF, doubt, slip_for
+from remit.definitions.toolsets import doubt, slip_for
 from remit.policies.documents import Place
 from remit.policies.problems import Problem, suggest
+from remit.policies.toolsets import FOREIGN, RETIRED, TOOLS, TOOLSET_OF
 
 # Whoever withholds one of these means its twin too.
 _TWINS = {"read_file": "read_file_range", "edit_file": "sed", "web_get": "web_head"}

@@ -71,6 +71,11 @@ def test_a_misspelt_key_in_an_envelope_is_named_with_its_line(own):
 def test_an_envelope_whose_deny_could_never_match_fires_nothing(own):
     policy = own.write("ci.json", {"rules": [{"tool": "git*", "action": "deny"}]})
     refused(own("run", "go", "--policy", policy), "ci.json:", "git*")
+    (own.cwd / ".remit").mkdir()
+    (own.cwd / ".remit/agents.toml").write_text(
+        '[envelopes.ci]\ntools."local_fs.writefile" = "deny"'
+    )
+    refused(own("run", "go", "--policy", "ci"), "agents.toml:2", "write_file")
 
 
 def test_firing_is_refused_while_the_default_envelope_is_unset(own):

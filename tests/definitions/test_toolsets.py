@@ -7,7 +7,8 @@ from remit.activities.tools.files_access import FileSettings
 from remit.activities.tools.settings import parse_settings
 from remit.activities.tools.tool import ToolError
 from remit.activities.tools.web_request import WebSettings
-from remit.definitions.toolsets import SETTINGS, TOOLS, granted
+from remit.definitions.toolsets import SETTINGS, granted
+from remit.policies.toolsets import TOOLS
 
 
 @pytest.mark.parametrize(

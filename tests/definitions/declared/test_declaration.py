@@ -2,8 +2,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from remit.definitions.toolsets import TOOLS, granted
+from remit.definitions.toolsets import granted
 from remit.policies.problems import Invalid
+from remit.policies.toolsets import TOOLS
 
 CLEAN = """\
 ---
