@@ -242,10 +242,10 @@ async def test_withheld_files_in_the_history_are_kept_from_unapproved_commands(
 ):
     commit(workspace, {"a": "a"})
     context, dump = make_context(), "git cat-file --batch-all-objects --batch"
-    assert await doubt(context, "git status") is None
+    assert await doubt(context, "git diff") is None
     event(workspace)
 
-    assert "holds withheld files" in await doubt(context, "cd . && git status")
+    assert "holds withheld files" in await doubt(context, "cd . && git diff")
     assert await doubt(context, "grep git a") is None
     result = await bash(context, f"{dump}; ls .git/objects")
     assert result["stdout"] == ""
@@ -258,7 +258,7 @@ async def test_a_withheld_file_that_was_never_tracked_costs_no_ask(make_context,
     write(workspace, {".env": SECRET, ".env.copy": "KEY=", ".env.empty": ""})
     commit(workspace / "vendor/other", {"a.pem": SECRET + "!"})
     context = make_context()
-    assert await doubt(context, "git status") is None
+    assert await doubt(context, "git diff") is None
     assert await doubt(context, "git -C vendor/other log")
     assert (await bash(context, "git log --format=%s"))["stdout"] == "A change\n"
 
@@ -268,9 +268,9 @@ async def test_deepening_a_shallow_clone_is_noticed(make_context, workspace, tmp
     deleted(tmp_path / "origin")
     git(workspace, "clone", "-q", "--depth=1", f"file://{tmp_path}/origin", ".")
     context = make_context()
-    assert await doubt(context, "git log") is None
+    assert await doubt(context, "git log -p") is None
     git(workspace, "fetch", "-q", "--unshallow")
-    assert await doubt(context, "git log")
+    assert await doubt(context, "git log -p")
 
 
 async def test_a_history_that_cannot_be_read_counts_as_holding_secrets(make_context, workspace):
