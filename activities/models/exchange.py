@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 
 import httpx2
 from pydantic_ai.direct import model_request_stream
@@ -28,6 +29,7 @@ from remit.definitions.servers import Backend
 # On the low side of what tokenizers reach, so that an estimate errs towards the cap.
 _BYTES_PER_TOKEN = 3
 _OLLAMA_EFFORT = {"off": "none", "minimal": "low", "xhigh": "high"}
+_RESPONSES: ContextVar[list[httpx2.Response]] = ContextVar("responses")
 
 
 class Exchange:
@@ -39,7 +41,7 @@ class Exchange:
         self._http = httpx2.AsyncClient(
             timeout=httpx2.Timeout(3600, connect=15),
             limits=httpx2.Limits(max_connections=None, keepalive_expiry=30),
-            event_hooks={"response": [_refuse_redirect]},
+            event_hooks={"response": [_track, _refuse_redirect]},
         )
         self._models: dict[tuple[Backend, str], tuple[Credentials, Model]] = {}
         self._connecting = asyncio.Lock()
@@ -49,6 +51,7 @@ class Exchange:
     ) -> Reply:
         conversation = Conversation(prompt)
         opened: list[StreamedResponse] = []
+        _RESPONSES.set(responses := list[httpx2.Response]())
         try:
             async with asyncio.timeout(prompt.timeout) as deadline:
                 model = await self._model(prompt, held)
@@ -63,6 +66,10 @@ class Exchange:
                 failure.billed = _reply(prompt, begun, conversation.message(begun))
             # The cause is dropped, since it may quote a key.
             raise failure from None
+        finally:
+            # Cancelled between two chunks, Google's SDK leaves its stream to the garbage collector.
+            for left in responses:
+                await left.aclose()
         return _reply(prompt, response, message)
 
     async def close(self) -> None:
@@ -105,6 +112,10 @@ class Exchange:
                     ) if text:
                         on_text(clean(text))
         return stream.get()
+
+
+async def _track(response: httpx2.Response) -> None:
+    _RESPONSES.get([]).append(response)
 
 
 async def _refuse_redirect(response: httpx2.Response) -> None:

@@ -168,10 +168,11 @@ async def test_a_silent_stream_is_given_up(wired):
     assert (failure.kind, "went silent" in str(failure)) == ("transient", True)
 
 
-async def test_a_cancelled_call_hangs_up(wired):
-    call = asyncio.create_task(wired.ask(Turn("half", fault="hang")))
-    while len(wired.texts) < 2 and not call.done():
-        await asyncio.sleep(0.005)
+@pytest.mark.parametrize("heard", [1, 2])
+async def test_a_cancelled_call_hangs_up_between_chunks_or_while_it_waits(wired, heard):
+    call = asyncio.create_task(wired.ask(Turn("half a long reply of words", fault="hang")))
+    while len(wired.texts) < heard and not call.done():
+        await asyncio.sleep(0.0005 if heard == 1 else 0.02)
     call.cancel()
     with pytest.raises(asyncio.CancelledError):
         await call

@@ -46,7 +46,7 @@ def test_a_home_with_a_long_and_odd_path_works_and_deleting_it_ends_the_stack(tm
     try:
         assert terminal.ok("mission", "list", "--json").json == []
         running = pids(terminal)
-        shutil.rmtree(terminal.home, ignore_errors=True)
+        shutil.rmtree(terminal.home.rename(tmp_path / "gone"), ignore_errors=True)
         eventually(lambda: not any(map(alive, running)))
     finally:
         terminal.stack.down()

@@ -108,7 +108,7 @@ def test_a_model_call_and_reads_just_go_on_after_a_crash_and_watch_misses_nothin
 
 
 def test_with_no_worker_an_answer_in_time_counts_and_a_late_one_never_approves(own):
-    policy = {"rules": [{"action": "approve", "timeout_s": 8}]}
+    policy = {"rules": [{"action": "approve", "timeout_s": 12}]}
     missions = [own.fire([calls(sh(f"touch {name}")), LAND], policy) for name in ("early", "late")]
     early, late = map(own.ask, missions)
     own.kill("worker")

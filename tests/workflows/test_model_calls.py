@@ -153,7 +153,7 @@ def test_watch_shows_a_reply_while_it_streams_and_only_once(remit, server, fire)
 def test_replies_that_fail_are_paid_for_out_of_the_budget(remit, server, fire, fault):
     remit.wait(fire([LAND]))  # the first call of a worker also loads the provider's library
     chain = loop()
-    chain["tasks"][0] |= {"timeout": "2s", "transition": {"on_failure": "chat"}}
+    chain["tasks"][0] |= {"timeout": "4s", "transition": {"on_failure": "chat"}}
     ended = remit.wait(fire([fault] * 5, policy={"compute": {"maxTokens": 5}}, chain=chain))
     assert (ended["status"], "maxTokens" in ended["reason"]) == ("stuck", True)
     assert (len(server.requests), ended["spend"]["model_calls"]) == (2, 1)

@@ -75,19 +75,20 @@ async def _connect(home: Home, database: Database) -> Client:
 
 async def _watch(stack: Stack, stopping: asyncio.Event) -> None:
     """Missions run for days with no command to notice that a server has died."""
-    servers = (stack.temporal.pid, stack.postgres.pid)
+    servers: tuple[int | None, ...] = ()
     while not stopping.is_set():
+        found = (stack.temporal.pid, stack.postgres.pid)
         if not stack.home.state.exists():
             # The home was deleted, and with it the only record of these processes.
             for pid in filter(None, servers):
                 with suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
             os._exit(1)
+        servers = found
         try:
             await asyncio.to_thread(stack.revive_servers)
         except (Unavailable, OSError) as error:
             log.error("a server could not be revived", error=str(error))
-        servers = (stack.temporal.pid, stack.postgres.pid)
         with suppress(TimeoutError):
             await asyncio.wait_for(stopping.wait(), _WATCH_S)
 

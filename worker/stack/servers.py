@@ -1,10 +1,12 @@
 """The embedded Postgres and Temporal."""
 
 import os
+import random
 import shutil
 import signal
 import socket
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 from remit.worker.stack import programs
@@ -13,6 +15,8 @@ from remit.worker.stack.home import Home
 from remit.worker.stack.programs import Unavailable
 
 _ENVIRONMENT = {"PATH": "/usr/bin:/bin", "LC_ALL": "C", "TEMPORAL_VERSION_CHECK_DISABLED": "1"}
+# Below those that Linux lends to outgoing connections, one of which could take it at any moment.
+_PORTS = range(20000, 32000)
 _TEMPORAL_SETTINGS = (
     # By default the server looks for new tasks 20 times a second, which is most of a step's time.
     "history.transferProcessorMaxPollRPS=10000",
@@ -81,13 +85,12 @@ class Temporal(Daemon):
 
     def choose_port(self) -> None:
         """The same as before if it is free, so that running clients find the server again."""
-        with socket.socket() as probe:
-            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            try:
-                probe.bind(("127.0.0.1", self._home.temporal_port))
-            except OSError:
-                probe.bind(("127.0.0.1", 0))
-            self._home.save("temporal.port", str(probe.getsockname()[1]).encode())
+        for port in filter(None, (self._home.temporal_port, *random.sample(_PORTS, 100))):
+            with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+                break
+        else:
+            raise Unavailable("no port on 127.0.0.1 is free for Temporal")
+        self._home.save("temporal.port", str(port).encode())
 
     def launch(self) -> None:
         argv: list[str | Path] = [programs.provide(programs.TEMPORAL), "server", "start-dev"]
