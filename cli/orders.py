@@ -17,7 +17,7 @@ from remit.definitions.servers import Backend
 from remit.definitions.vet_chain import check_variables
 from remit.policies.containment import under
 from remit.policies.documents import parse_json
-from remit.policies.problems import Invalid, refuse, suggest
+from remit.policies.problems import Invalid, Problem, refuse, suggest
 from remit.worker.stack.home import Home
 
 DEFAULT_AGENT = "default"
@@ -51,6 +51,7 @@ class Order:
     config: Config
     backend: str | None
     model: str | None
+    warnings: Sequence[Problem]
 
 
 def read_order(home: Home, options: Options) -> Order:
@@ -63,6 +64,7 @@ def read_order(home: Home, options: Options) -> Order:
     agent = library.agent(target or DEFAULT_AGENT)
     _check_lending(agent, config)
     envelope = _envelope(library, config, options)
+    refuse(doubts := _vet(library, envelope))
     value = _input(options, intent or "")
     if agent.is_agent and not (value.strip() if isinstance(value, str) else value):
         raise Invalid(f'agent "{agent.name}" needs an intent. Say what it should do, in quotes.')
@@ -81,6 +83,7 @@ def read_order(home: Home, options: Options) -> Order:
         config,
         options.backend,
         options.model,
+        (*agent.warnings, *doubts),
     )
 
 
@@ -146,21 +149,24 @@ def _names_an_agent(library: Library, word: str) -> bool:
 
 
 def _envelope(library: Library, config: Config, options: Options) -> NamedEnvelope | None:
-    if options.auto:
-        if options.policy is not None:
-            raise Invalid("--auto runs with no envelope. Leave out either it or --policy.")
-        return None
-    named = library.envelope(config.envelope(options.policy))
-    # A deny on `git*` loads, and would then match nothing.
+    if not options.auto:
+        return library.envelope(config.envelope(options.policy))
+    if options.policy is not None:
+        raise Invalid("--auto runs with no envelope. Leave out either it or --policy.")
+    return None
+
+
+def _vet(library: Library, named: NamedEnvelope | None) -> Sequence[Problem]:
+    """A deny on `git*` loads, and would then match nothing."""
+    if named is None or named.source == SHIPPED:
+        return ()
     if named.source.endswith(".toml"):
         from remit.definitions.vet import vet_paths
 
-        refuse(vet_paths([Path(named.source)], library)[0].problems)
-    elif named.source != SHIPPED:
-        from remit.policies.vet import vet_envelope
+        return vet_paths([Path(named.source)], library)[0].problems
+    from remit.policies.vet import vet_envelope
 
-        refuse(vet_envelope(parse_json(named.text, named.source)))
-    return named
+    return vet_envelope(parse_json(named.text, named.source))
 
 
 def _input(options: Options, intent: str) -> Any:

@@ -23,7 +23,7 @@ async def launch(remit: Remit, order: Order) -> Mission:
     tell(one_line(f"mission {mission.id}: {mission.agent} under envelope {envelope_of(mission)}"))
     if mission.backend:
         tell(one_line(f"model: {model_of(mission)}"))
-    for warning in order.agent.warnings:
+    for warning in order.warnings:
         tell(one_line(warning))
     if missing_key:
         tell(f"{missing_key} is not set. The mission waits until you export it and run `remit up`.")

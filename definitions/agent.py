@@ -10,10 +10,10 @@ from remit.definitions.chain import Chain
 from remit.definitions.envelopes import NamedEnvelope
 from remit.definitions.places import Tier
 from remit.definitions.servers import McpServer
-from remit.definitions.vet_chain import load_chain
+from remit.definitions.vet_chain import read_chain
 from remit.policies.documents import Document, read_json
 from remit.policies.frozen import Frozen
-from remit.policies.problems import Problem
+from remit.policies.problems import Problem, refuse
 
 PREFIX = "chain-agent-"
 
@@ -46,7 +46,8 @@ class Agent(Frozen):
     def read(cls, path: Path) -> Self:
         """From a chain file."""
         document = read_json(path)
-        chain = load_chain(document)
+        chain, problems = read_chain(document)
+        refuse(problems)
         return cls(
             name=chain.id or path.stem.removeprefix(PREFIX),
             kind="chain",
@@ -54,5 +55,6 @@ class Agent(Frozen):
             description=chain.description,
             chain=chain,
             document=document,
+            warnings=tuple(problems),
             is_agent=path.name.startswith(PREFIX),
         )

@@ -16,7 +16,7 @@ from remit.definitions.templates import paths_read
 from remit.definitions.toolsets import doubt, slip_for, vet_settings
 from remit.policies.documents import Document, Place
 from remit.policies.problems import Invalid, Problem, refuse, suggest
-from remit.policies.toolsets import TOOLS, TOOLSET_OF
+from remit.policies.toolsets import RETIRED, TOOLS, TOOLSET_OF
 
 _MAX_PROBLEMS = 50
 _TOKENS = {
@@ -35,11 +35,11 @@ _STAND_INS: Mapping[str, Any] = {"id": "", "handler": "tools", "operator": "defa
 
 
 def vet_chain(document: Document) -> list[Problem]:
-    return _vet(document)[1]
+    return read_chain(document)[1]
 
 
 def load_chain(document: Document) -> Chain:
-    chain, problems = _vet(document)
+    chain, problems = read_chain(document)
     refuse(problems)
     return chain
 
@@ -75,7 +75,7 @@ def _texts(task: Task) -> Iterator[tuple[Place, str]]:
             yield ("execute_config", field), text
 
 
-def _vet(document: Document) -> tuple[Chain, list[Problem]]:
+def read_chain(document: Document) -> tuple[Chain, list[Problem]]:
     tasks = document.data.get("tasks") if isinstance(document.data, dict) else None
     if isinstance(tasks, list) and not 0 < len(tasks) <= MAX_TASKS:
         message = f"there are {len(tasks) or 'no'} tasks. A chain has 1 to {MAX_TASKS:,}."
@@ -248,14 +248,20 @@ class _Checks:
             yield from self.hidden(("execute_config", "hide_tools", n), name)
 
     def hidden(self, place: Place, name: str) -> Iterator[Problem]:
-        """It is an error if the task would keep a tool that its author meant to hide."""
+        """It is an error if the task would keep a tool that its author meant to hide.
+
+        Old files hide tools under the toolsets that they had then, and those only get a warning.
+        """
         toolset, _, tool = name.rpartition(".")
         if "*" in name or (name in TOOLS and name not in TOOLSET_OF):
             fix = 'Name each tool, or withhold a toolset with "!name" in tools.'
             yield self.at(place, f'"{name}" hides nothing. {fix}')
         elif meant := slip_for(toolset, tool):
+            old = toolset in RETIRED or (toolset in TOOLS and tool in TOOLSET_OF)
             other = "" if toolset in TOOLS else f' For an MCP server\'s, write "{tool}" alone.'
-            yield self.at(place, f'"{name}" hides no built-in tool. Did you mean "{meant}"?{other}')
+            yield self.at(
+                place, f'"{name}" hides no built-in tool. Did you mean "{meant}"?{other}', old
+            )
         elif toolset and toolset not in TOOLS:
             if tool in TOOLSET_OF and toolset not in self.granted:
                 fix = f'Unless "{toolset}" is an MCP server, write "{TOOLSET_OF[tool]}.{tool}".'

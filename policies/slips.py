@@ -29,8 +29,6 @@ class Slip(NamedTuple):
     place: Place
     """Within the rule."""
     message: str
-    surely: bool
-    """False if it may be meant: an MCP server can have any name."""
 
 
 def slips_in(rule: Rule) -> Iterator[Slip]:
@@ -47,12 +45,12 @@ def slips_in(rule: Rule) -> Iterator[Slip]:
 def _in_name(key: str, name: str, known: Mapping[str, str]) -> Iterator[Slip]:
     toolset, dot, tool = name.partition(".")
     if "," in name or name != name.strip():
-        yield Slip((key,), f"{shown(name)} matches nothing. Write one bare name a rule.", True)
+        yield Slip((key,), f"{shown(name)} matches nothing. Write one bare name a rule.")
     elif dot and toolset in TOOLS:
         fix = f'Write "{toolset}" as "tools" and {shown(tool)} as "tool".'
-        yield Slip((key,), f"{shown(name)} matches nothing. {fix}", True)
+        yield Slip((key,), f"{shown(name)} matches nothing. {fix}")
     elif meant := _nearest(name, known):
-        yield Slip((key,), f'{shown(name)} is not built in. Did you mean "{meant}"?', False)
+        yield Slip((key,), f'{shown(name)} is not built in. Did you mean "{meant}"?')
 
 
 def _in_tool(rule: Rule) -> Iterator[Slip]:
@@ -62,7 +60,7 @@ def _in_tool(rule: Rule) -> Iterator[Slip]:
             yield from _in_name("tool", tool, _TOOL_NAMES if toolset in _ANY else {})
     elif tool in TOOLS[toolset]:
         if toolset == "mission" and tool != "mission_start" and rule.action != "allow":
-            yield Slip(("tool",), f"no envelope judges {tool}. Remove the rule.", True)
+            yield Slip(("tool",), f"no envelope judges {tool}. Remove the rule.")
     elif sure := list(_in_name("tool", tool, {})):
         yield from sure
     # `files.read` compiles to a rule under list_dir's old name, beside one under its new name.
@@ -71,7 +69,7 @@ def _in_tool(rule: Rule) -> Iterator[Slip]:
         fix = f' Did you mean "{meant}"?' if meant else suggest(tool, TOOLS[toolset])
         if meant and TOOLSET_OF[meant] != toolset:
             fix = f' Write "{meant}" under the toolset "{TOOLSET_OF[meant]}".'
-        yield Slip(("tool",), f"{toolset} has no tool {shown(tool)}.{fix}", True)
+        yield Slip(("tool",), f"{toolset} has no tool {shown(tool)}.{fix}")
 
 
 def _in_key(rule: Rule, key: str) -> Iterator[Slip]:
@@ -87,41 +85,39 @@ def _in_key(rule: Rule, key: str) -> Iterator[Slip]:
     if meant or rule.tools in TOOLS or rule.tool in TOOLSET_OF:
         fix = f' Did you mean "{meant}"?' if meant else suggest(key, keys)
         message = f"no built-in tool of this rule has an argument {shown(key)}.{fix}"
-        yield Slip((), message, rule.tools in TOOLS)
+        yield Slip((), message)
 
 
 def _in_value(condition: Condition) -> Iterator[Slip]:
     op, value = condition.op, condition.value
     if (op == "glob" and not value) or (op in ("host", *_COMMAND_LISTS) and not entries(value)):
         message = f"the {op} condition has no value, so the rule never applies. Give it one."
-        yield Slip((), message, True)
+        yield Slip((), message)
     elif op == "glob":
         yield from _in_glob(value)
     elif op == "host":
         for name in entries(value):
             if not canonical(name):
                 fix = "Write a bare name: it covers its subdomains."
-                yield Slip((), f"{shown(name)} matches no host. {fix}", True)
+                yield Slip((), f"{shown(name)} matches no host. {fix}")
     elif op in _COMMAND_LISTS:
         for entry in entries(value):
-            # A later word may be a glob that the command itself holds, as in `rm -rf /*`.
-            surely = bool(re.search(r"^\S*[*(]|:\*$", entry))
-            if surely or "*" in entry:
+            if re.search(r"^\S*\(|\*", entry):
                 fix = "Write the command's first words alone: more may follow them."
-                yield Slip((), f"{shown(entry)} is plain text, not a pattern. {fix}", surely)
+                yield Slip((), f"{shown(entry)} is plain text, not a pattern. {fix}")
 
 
 def _in_glob(value: str) -> Iterator[Slip]:
     patterns = expand(value)
     if any("," in _ONLY_TEXT.sub("", pattern) for pattern in patterns):
         fix = "Write {a,b} for either, or \\, for a comma."
-        yield Slip((), f"in {shown(value)} the comma is part of one path. {fix}", "*" in value)
+        yield Slip((), f"in {shown(value)} the comma is part of one path. {fix}")
     elif wild_ahead_of_globstar(value):
         message = f"in {shown(value)} a wildcard ahead of ** is plain text. Spell out the names."
-        yield Slip((), message, False)
+        yield Slip((), message)
     if any(pattern.endswith("/") for pattern in patterns):
         message = f"{shown(value)} matches a directory but nothing in it. End it with /**."
-        yield Slip((), message, False)
+        yield Slip((), message)
 
 
 def _nearest(name: str, known: Mapping[str, str]) -> str:

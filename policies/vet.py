@@ -119,9 +119,9 @@ def _in_rule(place: Place, rule: Rule) -> Iterator[Finding]:
     if rule.action != "approve" and (rule.timeout_s or rule.on_timeout):
         key = "timeout_s" if rule.timeout_s else "on_timeout"
         yield Finding((*place, key), "this rule never asks, so nothing times out. Remove it.")
-    # An allow that never matches is a nuisance. A deny that never matches lets the call through.
-    for within, message, surely in slips_in(rule):
-        yield Finding((*place, *within), message, warning=not surely or rule.action == "allow")
+    # Only warnings: contenox's own envelopes name tools that remit keeps in other toolsets.
+    for within, message in slips_in(rule):
+        yield Finding((*place, *within), message, warning=True)
 
 
 def _in_rules(rules: Sequence[tuple[Place, Rule]]) -> Iterator[Finding]:

@@ -43,7 +43,7 @@ def _on_command(verdict: Verdict, book: Rulebook, subject: Subject) -> Verdict |
     # A command that asks anyway is left to the person, who is told what it names.
     standing = verdict if verdict.action else reading
     lead = f"{verdict.reason} " if verdict.action else ""
-    masked = "Nothing may read that file, so the sandbox masks it whatever the answer."
+    masked = "It is denied, so the sandbox masks it unless git has it and the command runs git."
     cause = masked if standing.action < reading.action else reading.reason
     reason = f"{lead}The command names {shown(path)}. {cause}"
     return standing.model_copy(update={"reason": reason, "secret": True})

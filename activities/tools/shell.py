@@ -44,8 +44,11 @@ _OFFLINE = re.compile(
 _BLOCKED = (b"Read-only file system", b"read-only file system", b"resource busy")
 _SHELL_WORD = re.compile(r"[*$]|^[~|&<>]")
 
-# A directory that merely looks like a repository could name a filter or a monitor for git to run.
-_NO_PROGRAMS = {"GIT_CONFIG_PARAMETERS": "'core.fsmonitor=false' 'safe.bareRepository=explicit'"}
+# A directory that merely looks like a repository could name a program for git to run.
+_NO_PROGRAMS = {
+    "GIT_CONFIG_PARAMETERS": "'safe.bareRepository=explicit' 'core.fsmonitor=false' "
+    "'core.hooksPath=/dev/null' 'filter.lfs.clean=' 'filter.lfs.process=' 'filter.lfs.required='"
+}
 
 
 class Command(Arguments):
@@ -110,9 +113,10 @@ async def preview(args: Command, context: Context) -> Preview:
 
 async def caution(args: Command, context: Context) -> str | None:
     text = CommandText(args.model_dump())
-    if context.approved or not text.runs_git or _is_harmless(text, context):
+    if context.approved or not text.runs_git:
         return None
-    job = await _job(args, context)
+    if (job := await _job(args, context)).reads_history:
+        return None
     found = await _find(job, context)
     for repository, held in (await context.sandbox.secretive(job, found)).items():
         top = repository.top
@@ -144,21 +148,23 @@ async def _job(args: Command, context: Context) -> Job:
         reads_history=approved,
         writes_git=approved or text.only_changes_git,
     )
-    if not approved and _is_harmless(text, context):
+    if not approved and text.only_lists and await _runs_only_git(job, context):
         job = replace(job, reads_history=True, env=_NO_PROGRAMS)
     if not job.reads_history or not context.judge.hosts:
         return job
     return replace(job, shown=await _unmasked(text, job, context))
 
 
-def _is_harmless(text: CommandText, context: Context) -> bool:
-    """It may read a history that holds withheld files, unless its programs could be planted."""
-    if not text.only_lists or any(
-        not part.startswith("/") for part in context.search_path.split(":")
-    ):
+async def _runs_only_git(job: Job, context: Context) -> bool:
+    """Neither git, nor bash, nor a filter that git would run, can be the workspace's own code."""
+    found, path = await _find(job, context), context.search_path
+    filters = {key.rpartition(".")[0] for key in found.config.values if key.startswith("filter.")}
+    if filters - {"filter.lfs"} or set(found.repositories) - {found.own}:
         return False
-    programs = (resolve(name, context.search_path) for name in ("git", "bash"))
-    return all(one and not any(under(path, context.root.path) for path in one) for one in programs)
+    programs = (resolve(name, path) for name in ("git", "bash"))
+    return all(part.startswith("/") for part in path.split(":")) and all(
+        one and not any(under(form, job.root.path) for form in one) for one in programs
+    )
 
 
 async def _unmasked(text: CommandText, job: Job, context: Context) -> frozenset[str]:

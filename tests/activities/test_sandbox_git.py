@@ -263,6 +263,14 @@ async def test_a_withheld_file_that_was_never_tracked_costs_no_ask(make_context,
     assert (await bash(context, "git log --format=%s"))["stdout"] == "A change\n"
 
 
+async def test_a_listing_is_unasked_unless_git_could_run_a_filter(make_context, workspace):
+    commit(workspace, {"a": "a"})
+    tracked(workspace)
+    assert await doubt(make_context(), "cd . && git status --short") is None
+    git(workspace, "config", "filter.tidy.clean", "sh clean.sh")
+    assert await doubt(make_context(), "git status --short")
+
+
 async def test_deepening_a_shallow_clone_is_noticed(make_context, workspace, tmp_path):
     commit(tmp_path / "origin", {"a": "a"})
     deleted(tmp_path / "origin")

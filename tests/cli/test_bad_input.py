@@ -71,11 +71,15 @@ def test_a_misspelt_key_in_an_envelope_is_named_with_its_line(own):
 def test_an_envelope_whose_deny_could_never_match_fires_nothing(own):
     policy = own.write("ci.json", {"rules": [{"tool": "git*", "action": "deny"}]})
     refused(own("run", "go", "--policy", policy), "ci.json:", "git*")
-    (own.cwd / ".remit").mkdir()
-    (own.cwd / ".remit/agents.toml").write_text(
-        '[envelopes.ci]\ntools."local_fs.writefile" = "deny"'
-    )
-    refused(own("run", "go", "--policy", "ci"), "agents.toml:2", "write_file")
+
+
+def test_a_deny_that_looks_misspelt_is_pointed_out_at_firing(remit):
+    (remit.cwd / ".remit").mkdir()
+    table = '[envelopes.ci]\ntools."local_fs.writefile" = "deny"'
+    (remit.cwd / ".remit/agents.toml").write_text(table)
+    said = remit.ok("run", remit.write("chain.json", CHAIN), "--policy", "ci").err
+    assert "agents.toml:2: warning" in said
+    assert 'Did you mean "write_file"?' in said
 
 
 def test_firing_is_refused_while_the_default_envelope_is_unset(own):

@@ -64,9 +64,6 @@ TOOL = {"name": "local_shell"}
         ([calling("local_fs", "read_fil")], 'Did you mean "local_fs.read_file"?'),
         ([calling("local_fs")], "tool_name: it is missing. Use one of: edit_file"),
         ([hiding("local_fs.wrte_file")], '"local_fs.write_file"?'),
-        ([hiding("local_fs.grep")], '"native-fs-browse.grep"?'),
-        ([hiding("git.git_commit")], '"native-git.git_commit"?'),
-        ([hiding("webtools.web_get")], '"native-web.web_get"?'),
         ([hiding("local-fs.write_file")], '"local_fs.write_file"?'),
         ([hiding("localshell.local_shell")], '"local_shell.local_shell"?'),
         ([hiding("docs.*")], "hides nothing"),
@@ -144,6 +141,9 @@ def test_a_sound_chain_passes(tasks):
         (task(system_instruction="{{.input}}"), "Use prompt_template"),
         (task(branch=bound("a->a")), "the count stays 0"),
         (task(output_template="x"), 'only the "tools" handler'),
+        (hiding("local_fs.grep"), '"native-fs-browse.grep"?'),
+        (hiding("git.git_commit"), '"native-git.git_commit"?'),
+        (hiding("webtools.web_get"), '"native-web.web_get"?'),
     ],
 )
 def test_what_has_no_effect_is_a_warning_and_still_loads(written, expected):

@@ -83,37 +83,37 @@ def test_a_rule_that_does_not_load_hides_neither_its_other_faults_nor_a_failing_
 
 
 @pytest.mark.parametrize(
-    ("fields", "hint", "surely"),
+    ("fields", "hint"),
     [
-        ({"op": "glob", "value": "secret*/**"}, "plain text", False),
-        ({"op": "glob", "value": "secrets/"}, "/**", False),
-        ({"op": "glob", "value": "a/**,b/**"}, "{a,b}", True),
-        ({"op": "glob", "value": "a,b.txt"}, "{a,b}", False),
-        ({"op": "host", "value": "*.a.test"}, "bare name", True),
-        ({"op": "host", "value": "https://a.test"}, "bare name", True),
-        ({"op": "command_blacklist", "value": " , "}, "no value", True),
-        ({"op": "command_blacklist", "value": "dd,terraform*"}, "not a pattern", True),
-        ({"op": "command_prefix_allowlist", "value": "git push:*"}, "not a pattern", True),
-        ({"op": "command_blacklist", "value": "rm -rf /*"}, "not a pattern", False),
-        ({"tools": "localshell"}, '"local_shell"?', False),
-        ({"tools": "Bash"}, '"local_shell"?', False),
-        ({"tools": "webtools"}, '"native-web"?', False),
-        ({"tools": "local_fs.write_file"}, 'as "tools"', True),
-        ({"tool": "writefile"}, '"write_file"?', False),
-        ({"tools": "local_fs", "tool": "writefile"}, '"write_file"?', True),
-        ({"tools": "local_fs", "tool": "grep"}, '"native-fs-browse"', True),
-        ({"tool": "local_fs.write_file"}, 'as "tools"', True),
-        ({"tools": "local_fs", "tool": "write_file,edit_file"}, "one bare name", True),
-        ({"tools": "local_fs", "op": "glob", "value": "a", "key": "file_path"}, '"path"?', True),
-        ({"tools": "local_shell", "op": "eq", "value": "a", "key": "cmd"}, '"command"?', True),
-        ({"op": "eq", "value": "a", "key": "cmd"}, '"command"?', False),
+        ({"op": "glob", "value": "secret*/**"}, "plain text"),
+        ({"op": "glob", "value": "secrets/"}, "/**"),
+        ({"op": "glob", "value": "a/**,b/**"}, "{a,b}"),
+        ({"op": "glob", "value": "a,b.txt"}, "{a,b}"),
+        ({"op": "host", "value": "*.a.test"}, "bare name"),
+        ({"op": "host", "value": "https://a.test"}, "bare name"),
+        ({"op": "command_blacklist", "value": " , "}, "no value"),
+        ({"op": "command_blacklist", "value": "dd,terraform*"}, "not a pattern"),
+        ({"op": "command_prefix_allowlist", "value": "git push:*"}, "not a pattern"),
+        ({"op": "command_blacklist", "value": "rm -rf /*"}, "not a pattern"),
+        ({"tools": "localshell"}, '"local_shell"?'),
+        ({"tools": "Bash"}, '"local_shell"?'),
+        ({"tools": "webtools"}, '"native-web"?'),
+        ({"tools": "local_fs.write_file"}, 'as "tools"'),
+        ({"tool": "writefile"}, '"write_file"?'),
+        ({"tools": "local_fs", "tool": "writefile"}, '"write_file"?'),
+        ({"tools": "local_fs", "tool": "grep"}, '"native-fs-browse"'),
+        ({"tool": "local_fs.write_file"}, 'as "tools"'),
+        ({"tools": "local_fs", "tool": "write_file,edit_file"}, "one bare name"),
+        ({"tools": "local_fs", "op": "glob", "value": "a", "key": "file_path"}, '"path"?'),
+        ({"tools": "local_shell", "op": "eq", "value": "a", "key": "cmd"}, '"command"?'),
+        ({"op": "eq", "value": "a", "key": "cmd"}, '"command"?'),
     ],
 )
-def test_what_can_never_match_is_an_error_unless_the_rule_allows(fields, hint, surely):
+def test_what_can_never_match_is_pointed_out(fields, hint):
     for word in ("allow", "approve", "deny"):
         [problem] = vet(rule(word, **fields))
         assert hint in problem
-        assert ("warning" in problem) == (word == "allow" or not surely)
+        assert "warning" in problem
 
 
 def test_an_mcp_servers_names_and_the_shipped_envelopes_raise_no_doubt():

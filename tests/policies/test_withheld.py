@@ -79,7 +79,7 @@ def test_a_command_that_asks_anyway_says_what_it_names(work):
     found = verdict(DEFAULT, line("rm .npmrc"), work)
     assert (str(found.action), found.secret) == ("approve", True)
     assert '".npmrc"' in found.reason
-    assert "masks it whatever the answer" in found.reason
+    assert "the sandbox masks it" in found.reason
     assert "denies" not in found.reason
 
 
