@@ -47,7 +47,9 @@ class Allowlist:
         # An entry can name a wrapper. Only path B can pin the program inside, or spell its flags.
         if (inner and self._trust) or any(map(dangerous_flags, inner)):
             return None
-        if self._fault(Step(argv, argv), subject.search_path):
+        # The words must match as written too. Taking quotes off is structure, and so path B's.
+        as_written = self._matches(subject.shell.tokens, subject.search_path)
+        if not as_written or self._fault(Step(argv, argv), subject.search_path):
             return None
         why = f"{shown(argv[0])} is on the allowlist"
         if not self._trust:

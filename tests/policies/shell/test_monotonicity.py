@@ -70,3 +70,8 @@ def test_an_ask_that_the_analyzer_finds_does_not_spare_a_line_its_deny():
 def test_a_command_that_the_analyzer_finds_does_not_earn_a_line_an_allow():
     judge = judge_of(rule("allow", "command_ask_always", "ls"))
     assert action(judge, line("rm a; ls")) == "approve"
+
+
+def test_quotes_around_a_wrapper_do_not_earn_an_argv_its_entry():
+    judge = judge_of(rule("allow", "command_prefix_allowlist", "env"), default_action="deny")
+    assert [action(judge, argv(text)) for text in ("env a", '"env" a')] == ["allow", "deny"]
