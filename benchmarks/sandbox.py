@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from remit.activities.sandbox.sandbox import Sandbox
-from remit.activities.tools import shell
+from remit.activities.tools.shell import toolset as shell
 from remit.activities.tools.tool import Context
 from remit.policies.containment import Root
 from remit.policies.judge import Judge

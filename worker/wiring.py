@@ -21,7 +21,7 @@ from remit.activities.sandbox.sandbox import Sandbox
 from remit.activities.tools.call import ToolCalls
 from remit.activities.tools.catalogue import Catalogue
 from remit.activities.tools.checkpoint import Checkpoint
-from remit.activities.tools.mcp import McpSessions
+from remit.activities.tools.mcp.toolset import McpSessions
 from remit.activities.tools.results import Results
 from remit.activities.values import Values
 from remit.store.database import Database

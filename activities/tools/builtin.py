@@ -2,8 +2,13 @@
 
 from typing import Any
 
-from remit.activities.tools import browse, files, git, mission, shell, web
+from remit.activities.tools import mission
+from remit.activities.tools.browse import toolset as browse
+from remit.activities.tools.files import toolset as files
+from remit.activities.tools.git import toolset as git
+from remit.activities.tools.shell import toolset as shell
 from remit.activities.tools.tool import Tool
+from remit.activities.tools.web import toolset as web
 
 BUILTIN: dict[str, Tool[Any]] = {
     f"{tool.toolset}.{tool.name}": tool

@@ -8,7 +8,7 @@ from remit.activities.journal import Journal
 from remit.activities.models.prompt import Offer
 from remit.activities.pinned import PinnedMission
 from remit.activities.tools.builtin import BUILTIN
-from remit.activities.tools.mcp import McpSessions
+from remit.activities.tools.mcp.toolset import McpSessions
 from remit.activities.tools.tool import Tool, ToolError
 from remit.definitions.chain import Task
 from remit.definitions.servers import McpServer

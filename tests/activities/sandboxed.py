@@ -9,7 +9,7 @@ import pytest
 
 from remit.activities.sandbox.job import Job
 from remit.activities.tools import git as git_tools
-from remit.activities.tools import shell
+from remit.activities.tools.shell import toolset as shell
 from remit.policies.judge import Judge
 
 SECRET = "hunter2-the-secret"

@@ -6,7 +6,9 @@ from collections import Counter
 
 import pytest
 
-from remit.activities.tools import browse, browse_grep, browse_walk
+from remit.activities.tools.browse import grep as browse_grep
+from remit.activities.tools.browse import toolset as browse
+from remit.activities.tools.browse import walk as browse_walk
 from remit.activities.tools.tool import ToolError
 from tests.policies.test_containment import swapping
 

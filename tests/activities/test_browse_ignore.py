@@ -6,9 +6,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from remit.activities.tools import browse_patterns
-from remit.activities.tools.browse_walk import Walk
-from remit.activities.tools.files_access import FileSettings
+from remit.activities.tools.browse import patterns as browse_patterns
+from remit.activities.tools.browse.walk import Walk
+from remit.activities.tools.files.access import FileSettings
 from tests.activities.test_browse import FIND, plant
 
 FILES = ("a.py", "b", "#c", "a/a.py", "a/b/a", "a/b/c.py", "a/c/b", "c/a/b.log", "c/b/a.py")

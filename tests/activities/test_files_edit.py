@@ -6,9 +6,9 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from remit.activities.tools import files_diff
-from remit.activities.tools.files_diff import unified_diff
-from remit.activities.tools.files_edit import Replacement, replace
+from remit.activities.tools.files import diff as files_diff
+from remit.activities.tools.files.diff import unified_diff
+from remit.activities.tools.files.edit import Replacement, replace
 from remit.activities.tools.tool import ToolError
 
 

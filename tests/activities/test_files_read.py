@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from remit.activities.tools import files, files_read
-from remit.activities.tools.files_access import after_lines
+from remit.activities.tools.files import read as files_read
+from remit.activities.tools.files import toolset as files
+from remit.activities.tools.files.access import after_lines
 from remit.activities.tools.tool import MAX_OUTPUT_BYTES, ToolError
 from tests.policies.test_containment import swapping
 

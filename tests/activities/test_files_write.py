@@ -7,7 +7,8 @@ from collections import Counter
 
 import pytest
 
-from remit.activities.tools import files, files_write
+from remit.activities.tools.files import toolset as files
+from remit.activities.tools.files import write as files_write
 from remit.activities.tools.tool import ToolError
 from tests.activities.sandboxed import AUTO, git
 from tests.policies.test_containment import swapping

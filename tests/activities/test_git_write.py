@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from remit.activities.tools.git_repository import Git
+from remit.activities.tools.git.repository import Git
 from remit.activities.tools.tool import ToolError
 from remit.policies.containment import Root
 from tests.activities import sandboxed

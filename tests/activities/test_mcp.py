@@ -12,8 +12,9 @@ import pytest
 import uvicorn
 
 from remit.activities.keys import Keys, MissingKey
-from remit.activities.tools import mcp, mcp_connection
-from remit.activities.tools.mcp import McpSessions
+from remit.activities.tools.mcp import connection as mcp_connection
+from remit.activities.tools.mcp import toolset as mcp
+from remit.activities.tools.mcp.toolset import McpSessions
 from remit.activities.tools.tool import MAX_OUTPUT_BYTES, ToolError
 from remit.definitions.servers import McpServer
 from tests.activities import mcp_server
@@ -321,5 +322,5 @@ async def test_a_remote_server_that_goes_away_fails_the_call_once(transport, cal
 
 
 def test_the_mcp_package_is_not_imported_until_a_server_is_used():
-    code = "import sys, remit.activities.tools.mcp; sys.exit('mcp' in sys.modules)"
+    code = "import sys, remit.activities.tools.mcp.toolset; sys.exit('mcp' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], env=os.environ).returncode == 0

@@ -3,7 +3,7 @@ import socket
 import pytest
 from mcp import types
 
-from remit.activities.tools.mcp_schema import as_tool, value_of
+from remit.activities.tools.mcp.schema import as_tool, value_of
 from remit.activities.tools.tool import ToolError
 
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"

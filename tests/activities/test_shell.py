@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from remit.activities.tools import shell
-from remit.activities.tools.shell_text import CommandText
+from remit.activities.tools.shell import toolset as shell
+from remit.activities.tools.shell.text import CommandText
 from remit.activities.tools.tool import ToolError
 from tests.activities import sandboxed
 from tests.activities.sandboxed import SECRET, SHELL, bash, commit, write

@@ -13,8 +13,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from remit.activities.tools import web, web_exchange
 from remit.activities.tools.tool import ToolError
+from remit.activities.tools.web import exchange as web_exchange
+from remit.activities.tools.web import toolset as web
 
 GET, HEAD, POST, PUT, PATCH, DELETE = web.TOOLS
 HANG_UP, SILENCE = b"", None

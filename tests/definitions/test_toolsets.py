@@ -3,10 +3,10 @@ import re
 import pytest
 
 from remit.activities.tools.builtin import BUILTIN
-from remit.activities.tools.files_access import FileSettings
+from remit.activities.tools.files.access import FileSettings
 from remit.activities.tools.settings import parse_settings
 from remit.activities.tools.tool import ToolError
-from remit.activities.tools.web_request import WebSettings
+from remit.activities.tools.web.request import WebSettings
 from remit.definitions.toolsets import SETTINGS, granted
 from remit.policies.toolsets import TOOLS
 

@@ -9,9 +9,9 @@ from contextlib import closing
 
 from pydantic import Field
 
-from remit.activities.tools.browse_patterns import MATCH_SECONDS, MAX_PATTERN_CHARS, compile_regex
-from remit.activities.tools.browse_walk import MAX_DEPTH, Entry, Halt, Listing, Walk, open_entry
-from remit.activities.tools.files_access import (
+from remit.activities.tools.browse.patterns import MATCH_SECONDS, MAX_PATTERN_CHARS, compile_regex
+from remit.activities.tools.browse.walk import MAX_DEPTH, Entry, Halt, Listing, Walk, open_entry
+from remit.activities.tools.files.access import (
     BLOCK_BYTES,
     as_text,
     check_range,

@@ -16,8 +16,8 @@ from remit import __version__
 from remit.activities.sandbox.job import Job, Running
 from remit.activities.sandbox.launch import to_the_end
 from remit.activities.sandbox.sandbox import Sandbox
-from remit.activities.tools.mcp_schema import value_of
-from remit.activities.tools.mcp_transports import Streams, over_http, over_pipes
+from remit.activities.tools.mcp.schema import value_of
+from remit.activities.tools.mcp.transports import Streams, over_http, over_pipes
 from remit.activities.tools.tool import ToolError
 from remit.definitions.servers import McpServer
 from remit.policies.durations import format_duration

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from pydantic import Field
 
 from remit.activities.sandbox.paths import unescaped
-from remit.activities.tools.files_access import AtPath, as_text, looks_binary, shown
-from remit.activities.tools.git_repository import Git
+from remit.activities.tools.files.access import AtPath, as_text, looks_binary, shown
+from remit.activities.tools.git.repository import Git
 from remit.activities.tools.tool import Arguments, Context, Output, ToolError
 from remit.policies.verdicts import Action
 

@@ -6,8 +6,8 @@ from urllib.parse import urljoin
 from remit.activities.sandbox.network import ANY_PUBLIC
 from remit.activities.tools.settings import settings
 from remit.activities.tools.tool import Context, Output, Preview, Tool, ToolError
-from remit.activities.tools.web_exchange import READS, Response, exchange
-from remit.activities.tools.web_request import (
+from remit.activities.tools.web.exchange import READS, Response, exchange
+from remit.activities.tools.web.request import (
     WEB,
     Fetch,
     Request,

@@ -18,8 +18,8 @@ from remit.policies.containment import Root
 from remit.policies.judge import Judge
 
 if TYPE_CHECKING:
-    from remit.activities.tools.mcp_connection import Connection
-    from remit.activities.tools.mcp_schema import McpArguments
+    from remit.activities.tools.mcp.connection import Connection
+    from remit.activities.tools.mcp.schema import McpArguments
 
 IDLE_SECONDS = 300.0
 
@@ -53,7 +53,7 @@ class McpSessions:
         session = self._session(mission, server)
         if session.tools is None:
             connection = await self._connect(session, root, judge, search_path)
-            from remit.activities.tools.mcp_schema import as_tool
+            from remit.activities.tools.mcp.schema import as_tool
 
             session.tools = session.tools or tuple(
                 as_tool(server.name, listed, partial(self._call, mission, server, listed.name))
@@ -102,8 +102,8 @@ class McpSessions:
                 if current:
                     await current.close()
                 # Importing the MCP package takes most of a second.
-                await asyncio.to_thread(importlib.import_module, f"{__name__}_connection")
-                from remit.activities.tools.mcp_connection import Connection
+                await asyncio.to_thread(importlib.import_module, f"{__package__}.connection")
+                from remit.activities.tools.mcp.connection import Connection
 
                 if session.released:
                     raise ToolError(f'the session with MCP server "{server.name}" has ended')

@@ -10,7 +10,7 @@ from remit.activities.sandbox.job import Finished, Job
 from remit.activities.sandbox.repositories import GitConfig, Repository
 from remit.activities.sandbox.view import View
 from remit.activities.sandbox.workspace import Findings, Workspace
-from remit.activities.tools.files_access import FILES, FileSettings, as_text, shown
+from remit.activities.tools.files.access import FILES, FileSettings, as_text, shown
 from remit.activities.tools.settings import Settings, settings
 from remit.activities.tools.tool import MAX_OUTPUT_BYTES, Context, ToolError
 from remit.policies.containment import under

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from remit.activities.tools.files_access import (
+from remit.activities.tools.files.access import (
     BLOCK_BYTES,
     FILES,
     AtPath,
@@ -22,7 +22,7 @@ from remit.activities.tools.files_access import (
     open_file,
     refuse_withheld,
 )
-from remit.activities.tools.files_thread import in_thread
+from remit.activities.tools.files.thread import in_thread
 from remit.activities.tools.tool import Context, Output, Seen, ToolError
 
 MAX_FILE_BYTES = 256 << 20

@@ -10,9 +10,9 @@ from pydantic import BeforeValidator, Field
 from remit.activities.sandbox.history import blob_ids
 from remit.activities.sandbox.job import Finished
 from remit.activities.sandbox.paths import parents
-from remit.activities.tools.files_access import as_text, looks_binary, open_file, shown
-from remit.activities.tools.files_diff import unified_diff
-from remit.activities.tools.git_repository import Git, listing
+from remit.activities.tools.files.access import as_text, looks_binary, open_file, shown
+from remit.activities.tools.files.diff import unified_diff
+from remit.activities.tools.git.repository import Git, listing
 from remit.activities.tools.tool import MAX_OUTPUT_BYTES, Arguments, ToolError
 from remit.policies.containment import under
 

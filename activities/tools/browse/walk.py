@@ -9,8 +9,8 @@ from collections.abc import Generator, Iterator
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
-from remit.activities.tools.browse_patterns import Globs, ignore_file
-from remit.activities.tools.files_access import FileSettings, Missing, shown
+from remit.activities.tools.browse.patterns import Globs, ignore_file
+from remit.activities.tools.files.access import FileSettings, Missing, shown
 from remit.activities.tools.tool import Context, ToolError
 from remit.policies.verdicts import Action
 

@@ -13,7 +13,7 @@ from jsonschema.exceptions import best_match
 from pydantic import ConfigDict, model_validator
 from referencing import Registry
 
-from remit.activities.tools.browse_patterns import compile_regex
+from remit.activities.tools.browse.patterns import compile_regex
 from remit.activities.tools.tool import (
     MAX_OUTPUT_BYTES,
     Arguments,

@@ -12,7 +12,7 @@ import httpx2
 
 from remit.activities.sandbox.network import CONNECT_SECONDS, Guard, Hosts, Refused
 from remit.activities.tools.tool import ToolError
-from remit.activities.tools.web_request import Request, WebSettings
+from remit.activities.tools.web.request import Request, WebSettings
 
 READS = ("GET", "HEAD")
 

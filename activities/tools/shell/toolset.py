@@ -17,10 +17,10 @@ from remit.activities.sandbox.paths import in_packages
 from remit.activities.sandbox.repositories import Repository
 from remit.activities.sandbox.survey import Sign
 from remit.activities.sandbox.workspace import Findings
-from remit.activities.tools.files_access import as_text, shown
-from remit.activities.tools.git_repository import listing
-from remit.activities.tools.shell_screen import TOOLSET, screen_programs
-from remit.activities.tools.shell_text import CommandText
+from remit.activities.tools.files.access import as_text, shown
+from remit.activities.tools.git.repository import listing
+from remit.activities.tools.shell.screen import TOOLSET, screen_programs
+from remit.activities.tools.shell.text import CommandText
 from remit.activities.tools.tool import (
     MAX_OUTPUT_BYTES,
     Arguments,

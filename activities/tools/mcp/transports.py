@@ -17,7 +17,7 @@ from mcp.shared.message import SessionMessage
 from remit.activities.sandbox.job import Running
 from remit.activities.sandbox.network import CONNECT_SECONDS
 from remit.activities.tools.tool import MAX_OUTPUT_BYTES
-from remit.activities.tools.web_exchange import tls_context
+from remit.activities.tools.web.exchange import tls_context
 from remit.definitions.servers import McpServer
 
 Streams = tuple[Any, Any]

@@ -5,9 +5,10 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any
 
-from remit.activities.tools import git_read, git_write
-from remit.activities.tools.files_access import AtPath
-from remit.activities.tools.git_repository import TOOLSET, Git
+from remit.activities.tools.files.access import AtPath
+from remit.activities.tools.git import read as git_read
+from remit.activities.tools.git import write as git_write
+from remit.activities.tools.git.repository import TOOLSET, Git
 from remit.activities.tools.tool import A, Context, Output, Preview, Tool, ToolError
 
 

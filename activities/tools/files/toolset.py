@@ -3,15 +3,15 @@
 from functools import partial
 from typing import Any
 
-from remit.activities.tools.files_access import FILES, ask_if_withheld
-from remit.activities.tools.files_read import (
+from remit.activities.tools.files.access import FILES, ask_if_withheld
+from remit.activities.tools.files.read import (
     ReadFile,
     ReadFileRange,
     read_file,
     read_file_range,
     screen_read,
 )
-from remit.activities.tools.files_write import (
+from remit.activities.tools.files.write import (
     EditFile,
     Sed,
     WriteFile,

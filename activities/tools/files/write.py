@@ -14,7 +14,7 @@ from pydantic import Field
 
 from remit.activities.sandbox.job import Job
 from remit.activities.sandbox.protection import has_sealed_name
-from remit.activities.tools.files_access import (
+from remit.activities.tools.files.access import (
     FILES,
     AtPath,
     Missing,
@@ -25,9 +25,9 @@ from remit.activities.tools.files_access import (
     shown,
     withheld,
 )
-from remit.activities.tools.files_diff import unified_diff
-from remit.activities.tools.files_edit import Replacement, check_size, replace, rewrite
-from remit.activities.tools.files_thread import in_thread
+from remit.activities.tools.files.diff import unified_diff
+from remit.activities.tools.files.edit import Replacement, check_size, replace, rewrite
+from remit.activities.tools.files.thread import in_thread
 from remit.activities.tools.tool import Context, Output, Preview, Seen, ToolError
 from remit.policies.containment import Root, sync_directory
 

@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterator
 from itertools import accumulate
 
-from remit.activities.tools.files_access import shown
+from remit.activities.tools.files.access import shown
 
 _SEARCH_STEPS = 2_000_000
 

@@ -5,7 +5,7 @@ import re
 from bisect import bisect_left
 from typing import NamedTuple
 
-from remit.activities.tools.files_access import after_lines
+from remit.activities.tools.files.access import after_lines
 from remit.activities.tools.tool import MAX_OUTPUT_BYTES, ToolError
 
 MAX_EDIT_BYTES = MAX_OUTPUT_BYTES

@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 
 from pydantic import Field
 
-from remit.activities.tools.browse_grep import Grep, grep, is_directory
-from remit.activities.tools.browse_patterns import MAX_PATTERN_CHARS, file_glob
-from remit.activities.tools.browse_walk import Entry, Halt, Listing, Walk
-from remit.activities.tools.files_access import (
+from remit.activities.tools.browse.grep import Grep, grep, is_directory
+from remit.activities.tools.browse.patterns import MAX_PATTERN_CHARS, file_glob
+from remit.activities.tools.browse.walk import Entry, Halt, Listing, Walk
+from remit.activities.tools.files.access import (
     BLOCK_BYTES,
     BROWSE,
     AtPath,
@@ -26,7 +26,7 @@ from remit.activities.tools.files_access import (
     shown,
     withheld,
 )
-from remit.activities.tools.files_thread import in_thread
+from remit.activities.tools.files.thread import in_thread
 from remit.activities.tools.tool import Arguments, Context, Output, Tool, ToolError
 from remit.policies.verdicts import Action
 

@@ -1,0 +1,1 @@
+"""`native-fs-browse`: listing and searching."""

@@ -1,0 +1,1 @@
+"""`local_fs`: reading and changing files."""

@@ -1,0 +1,1 @@
+"""`native-git`: git, run in the sandbox."""

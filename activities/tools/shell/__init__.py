@@ -1,0 +1,1 @@
+"""`local_shell`: commands, run in the sandbox."""

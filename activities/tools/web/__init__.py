@@ -1,0 +1,1 @@
+"""`native-web`: HTTP requests."""
