@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from remit.activities.sandbox.job import Job
-from remit.activities.tools import git as git_tools
+from remit.activities.tools.git import toolset as git_tools
 from remit.activities.tools.shell import toolset as shell
 from remit.policies.judge import Judge
 
