@@ -58,10 +58,6 @@ class Library:
             raise
         return agent.model_copy(update={"warnings": (*self._beaten(source), *agent.warnings)})
 
-    def has_agent(self, name: str) -> bool:
-        """True also if its file is broken, so that `agent` can say how."""
-        return name in self.sources
-
     def agents(self) -> list[Agent]:
         """Those that load, by name."""
         return list(self._agents[0])

@@ -97,7 +97,7 @@ def test_the_shipped_agents_are_sound(site):
 def test_a_chain_agent_is_named_by_its_id_and_another_chain_is_no_agent(site):
     site.write("work/.remit/chain-agent-x.json", chain("triage"))
     assert site.library.agent("triage").is_agent
-    assert not site.library.has_agent("x")
+    assert "x" not in site.library.sources
     assert not site.library.agent(str(site.write("work/plain.json", chain("p")))).is_agent
 
 
@@ -123,7 +123,7 @@ def test_a_bad_file_is_reported_and_skipped(site):
     assert [agent.name for agent in library.agents()] == ["default", "good", "planner", "reviewer"]
     files = sorted(os.path.basename(problem.file) for problem in library.problems())
     assert files == ["bad.md", "chain-agent-torn.json", "pipe.md"]
-    assert library.has_agent("bad")
+    assert "bad" in library.sources
     with pytest.raises(Invalid, match=r"bad.md:4: posture"):
         library.agent("bad")
 
