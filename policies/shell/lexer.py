@@ -25,7 +25,8 @@ ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)(?:\[.*?\])?\+?=", re.DOTALL)
 _BLANKS = r"(?>(?:[ \t]|\\\n)*)"
 _TOKEN = re.compile(
     _BLANKS + r"(?:(?P<plain>[\w./:=,@%+^-]++)(?![^ \t\n;&|)])|(?P<comment>#[^\n]*)"
-    r"|(?P<redirect>(?P<descriptor>[0-9]*+|\{\w+\})(?:<<<|<<-|<<|<&|>&|<>|>>|>\||[<>](?!\())|&>>?)"
+    r"|(?P<redirect>(?P<descriptor>(?>(?:[0-9]|\\\n)*)|\{(?>(?:\w|\\\n)+)\}(?>(?:\\\n)*))"
+    r"(?:<<<|<<-|<<|<&|>&|<>|>>|>\||[<>](?!\())|&>>?)"
     r"|(?P<operator>&&|\|\||\|&|;;&|;;|;&|[;&|()\n])|(?P<end>\Z)|(?P<word>))"
 )
 _SKIP_BLANKS = re.compile(_BLANKS)
@@ -36,7 +37,9 @@ _COPROCESS_NAME = re.compile(r"[ \t]++\w++[ \t]*+(?:\(|(?:\{|\[\[|if|while|until
 _SUBSCRIPT = re.compile(r"\w++\[")
 _LINE = re.compile(r"[^\n]*+")
 _JOINED_LINE = re.compile(r"(?>(?:[^\n\\]++|\\.?)*)", re.DOTALL)
-_SPLIT_OPERATOR = re.compile(r"[<>&|;](?>(?:\\\n)+)[<>&|;-]|[<>(](?>(?:\\\n)+)\(")
+_SPLIT_OPERATOR = re.compile(
+    r"[<>&|;](?>(?:\\\n)+)[<>&|;-]|[<>(](?>(?:\\\n)+)\(|[0-9}](?>(?:\\\n)+)[0-9]*+[<>]"
+)
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
 
 Mode = Literal["commands", "loop", "case", "pattern", "test", "array", "name"]

@@ -41,6 +41,7 @@ def nested(text, depth):
             "ls ${ dd; }",
         ),
         # What tree-sitter-bash hides or cannot parse
+        *("2\\\n>x dd", "1\\\n2>x dd", "{a\\\nb}>x dd", "{a}\\\n>x dd"),
         *("ls\n\\\ndd", "ls ==\ndd $x", "echo \\ #; dd", "cat <<A <<B; dd\nA\nB"),
         # Wrappers
         *("sudo -u root -E dd", "sudo --user root X=1 dd", "doas -u a dd", "env -i -u A B=1 dd"),
