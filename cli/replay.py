@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 from typing import Any, NamedTuple
 
 from remit.cli.client import Remit
+from remit.cli.views import arguments_of
 from remit.definitions.charter import Charter
 from remit.policies.containment import Root
 from remit.policies.envelope import Envelope
@@ -56,13 +57,12 @@ async def replay(remit: Remit, missions: Sequence[str], proposed: Stack) -> Repl
             before = Action.ALLOW if data["rule"] == "caution" else Action[data["verdict"].upper()]
             counts["calls"] += 1
             if now.action != before:
-                spelt = " ".join(f"{name}={value}" for name, value in data.get("args", {}).items())
                 changes.append(
                     Change(
                         mission=mission,
                         call=entry.key,
                         tool=data["tool"],
-                        summary=data.get("summary", spelt),
+                        summary=arguments_of(entry),
                         before=str(before),
                         after=str(now.action),
                         widened=now.action < before,

@@ -152,12 +152,17 @@ def entry_lines(entry: Entry) -> list[str]:
             return [one_line(f"{data['status']}: {data['reason']}".removesuffix(": "))]
 
 
+def arguments_of(call: Entry) -> str:
+    """The ledger has either a call's arguments or a summary of them."""
+    spelt = " ".join(f"{name}={value}" for name, value in call.data.get("args", {}).items())
+    return str(call.data.get("summary", spelt))
+
+
 def _call_lines(entry: Entry) -> list[str]:
     data = entry.data
     if data["tool"].startswith("mission.") and data.get("status") in ("ok", "answered"):
         return []
-    spelt = " ".join(f"{name}={value}" for name, value in data.get("args", {}).items())
-    call = f"{data['tool']} {shortened(data.get('summary', spelt), 120)}".strip()
+    call = f"{data['tool']} {shortened(arguments_of(entry), 120)}".strip()
     if entry.kind == "call":
         return [one_line(f"running {call}")]
     if data["status"] == "ok":

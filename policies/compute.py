@@ -14,6 +14,8 @@ Bound = Literal["maxTurns", "maxToolCalls", "maxTokens", "maxCostUsd"]
 
 USUAL_TURNS = 2
 """The intent and one reminder, where no envelope sets `maxTurns`."""
+USUAL_ANSWERS, USUAL_APPROVALS = 3, 20
+"""What a count of 0 stands for in `attention`."""
 MODEL_DRAWS_ON: tuple[Bound, ...] = ("maxTokens", "maxCostUsd")
 
 
@@ -106,6 +108,8 @@ def exhausted(
 
 def answerers_of(envelopes: Iterable[tuple[str, Envelope]]) -> Answerers:
     grants = [envelope.attention for _, envelope in envelopes]
-    questions = ((a.max_agent_answers or 3) * a.allow_agent_answers for a in grants)
-    approvals = ((a.max_agent_approvals or 20) * a.allow_agent_approvals for a in grants)
+    questions = ((a.max_agent_answers or USUAL_ANSWERS) * a.allow_agent_answers for a in grants)
+    approvals = (
+        (a.max_agent_approvals or USUAL_APPROVALS) * a.allow_agent_approvals for a in grants
+    )
     return Answerers(questions=min(questions, default=0), approvals=min(approvals, default=0))

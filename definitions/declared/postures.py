@@ -7,7 +7,7 @@ from remit.definitions.declared.declaration import Declaration
 from remit.definitions.declared.settings import POSTURES, Layer, Policy, Posture
 from remit.definitions.envelopes import Envelopes, NamedEnvelope
 from remit.definitions.places import Tier
-from remit.policies.compute import USUAL_TURNS
+from remit.policies.compute import USUAL_ANSWERS, USUAL_APPROVALS, USUAL_TURNS
 from remit.policies.envelope import Attention, Envelope, Rule
 from remit.policies.problems import Problem, suggest
 from remit.policies.tables.compiler import compile_table, standing_rule
@@ -21,7 +21,11 @@ _MODES = {
 _LOOSER = "ignored: a workspace can only tighten. Set it in the agents.toml of remit's home."
 _STRICTNESS = (None, "allow", "approve", "deny").index
 # What a count of 0 stands for. Any other cap of 0 is no cap.
-_WHEN_ZERO = {"max_turns": USUAL_TURNS, "max_agent_answers": 3, "max_agent_approvals": 20}
+_WHEN_ZERO = {
+    "max_turns": USUAL_TURNS,
+    "max_agent_answers": USUAL_ANSWERS,
+    "max_agent_approvals": USUAL_APPROVALS,
+}
 
 
 def stated_posture(declaration: Declaration, policy: Policy, problems: list[Problem]) -> str:
