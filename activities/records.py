@@ -6,25 +6,24 @@ from typing import Any
 
 from temporalio import activity
 
+from remit.activities.children import Stores
 from remit.activities.journal import Journal
 from remit.activities.requests import EndRequest, Notes, SignalTimes, mission_id
 from remit.activities.tools.mission import Report
 from remit.activities.values import Values, as_text
-from remit.store.ledger import Entry, Ledger
-from remit.store.missions import Missions
+from remit.store.ledger import Entry
 from remit.store.transcripts import History
 
 
 class Records:
     def __init__(
         self,
-        missions: Missions,
-        ledger: Ledger,
+        stores: Stores,
         journal: Journal,
         values: Values,
         release: Callable[[str], Awaitable[None]],
     ) -> None:
-        self._missions, self._ledger, self._journal = missions, ledger, journal
+        self._missions, self._ledger, self._journal = stores.missions, stores.ledger, journal
         self._values, self._release = values, release
 
     @activity.defn
@@ -55,6 +54,9 @@ class Records:
         elif request.is_agent:
             output = await self._result(mission) or output or reason
         await self._release(mission)
+        # Each has ended by now, unless the stop came between its row and its workflow.
+        for note in await self._ledger.notes(mission, "child"):
+            await self._missions.end(note.data["child"], "abandoned", "its parent ended")
         await self._missions.end(mission, ending.status, reason, output, entries, request.spend)
 
     @activity.defn

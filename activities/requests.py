@@ -8,6 +8,7 @@ from temporalio import activity
 from remit.activities.models.prompt import FailureKind
 from remit.definitions.answers import Ask, Resolution
 from remit.definitions.chain import ValueType
+from remit.definitions.terms import Terms
 from remit.policies.compute import Cap, Spend
 from remit.policies.frozen import Frozen
 from remit.store.ledger import Entry
@@ -49,6 +50,13 @@ def literal(text: str) -> Ref:
     return Ref(type="string", text=text)
 
 
+class Opening(Frozen):
+    """The input of a mission's workflow."""
+
+    terms: Terms
+    input: Ref
+
+
 class Work(Frozen):
     step: str
     """Names what the activity stores, so that a second dispatch finds the first one's result."""
@@ -65,6 +73,8 @@ class GatedWork(Work):
     spend: Spend
     renewals: dict[str, int] = Field(default_factory=dict)
     timeout: float | None = None
+    delegates: bool = False
+    """It has started children, whose spend counts as its own."""
 
 
 class ModelRequest(GatedWork):
@@ -80,6 +90,8 @@ class ToolRequest(GatedWork):
     """Approvals that hold for the rest of the mission."""
     asking: tuple[str, ...] = ()
     """Calls with an open ask. They wait for its answer, which may yet be a denial."""
+    closed_children: tuple[str, ...] = ()
+    """Those whose workflow runs no more."""
 
 
 class TurnRequest(Frozen):
@@ -128,6 +140,13 @@ class Token(Frozen):
     excerpt: str
 
 
+class Awaited(Frozen):
+    """A child mission, and what to start it with if it has not been started."""
+
+    mission: str
+    opening: Opening | None = None
+
+
 class Outcome(Frozen):
     value: Ref | None = None
     token: Token | None = None
@@ -141,3 +160,7 @@ class Outcome(Frozen):
     """Nothing ran. The first is for this call, and any others for the calls queued behind it."""
     exhausted: Cap | None = None
     """Nothing ran."""
+    used: Spend | None = None
+    """What counted against that cap."""
+    awaits: Awaited | None = None
+    """The call has no result until this child asks or ends."""

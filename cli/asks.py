@@ -6,10 +6,18 @@ import uuid
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from remit.cli.client import Remit, only
-from remit.definitions.answers import MAX_ANSWER_BYTES, Answer, Ask, Board, Resolution, mission_of
+from remit.definitions.answers import (
+    ANSWER_SIGNAL,
+    MAX_ANSWER_BYTES,
+    Answer,
+    Ask,
+    Board,
+    Resolution,
+    mission_of,
+)
 from remit.policies.problems import Invalid
 from remit.store.ledger import Entry
-from remit.workflows.names import ANSWER_SIGNAL, BOARD_MEMO, MISSION_WORKFLOW
+from remit.workflows.names import BOARD_MEMO, MISSION_WORKFLOW
 
 if TYPE_CHECKING:
     from temporalio.client import WorkflowExecution

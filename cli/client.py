@@ -7,22 +7,23 @@ import getpass
 import os
 import socket
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from remit.cli.options import no_such
 from remit.definitions.answers import Ask
+from remit.definitions.external import ExternalAgent
 from remit.definitions.servers import Backend, McpServer
 from remit.policies.problems import Invalid
 from remit.store.database import Database, StoreDown
-from remit.store.ledger import Entry, Ledger
+from remit.store.ledger import Entry, Ledger, open_asks
 from remit.store.live import Delta, listening
 from remit.store.missions import Mission, Missions
 from remit.store.registry import Registry
 from remit.store.transcripts import Transcripts
-from remit.worker.stack.embedded import Stack
+from remit.worker.stack.embedded import TASK_QUEUE, Stack
 from remit.workflows.names import STOP_SIGNAL
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ class Detail(Mission):
     asks: list[Ask]
     """Those that are open."""
     answers: list[dict[str, Any]]
+    children: list[str]
     waiting_for: str | None
     """The variable whose key the worker lacks."""
 
@@ -48,6 +50,7 @@ class Remit:
         self.missions, self.ledger = Missions(database), Ledger(database)
         self.transcripts = Transcripts(database)
         self.backends, self.mcp_servers = Registry(database, Backend), Registry(database, McpServer)
+        self.external_agents = Registry(database, ExternalAgent)
         self._temporal: tuple[str, Client] | None = None
 
     async def temporal(self) -> Client:
@@ -62,6 +65,14 @@ class Remit:
             converter = data_converter(home.codec_key)
             self._temporal = address, await Client.connect(address, data_converter=converter)
         return self._temporal[1]
+
+    def hold_keys(self, variables: Iterable[str]) -> frozenset[str]:
+        """Hands the worker those that this process has. Returns the names of all that it holds."""
+        return self.stack.up(variables)
+
+    def queue(self, pool: str | None) -> str:
+        """The task queue of a pool, or else of this host."""
+        return TASK_QUEUE
 
     async def signal(self, mission: str, name: str, payload: Any) -> bool:
         """False if its workflow no longer runs."""
@@ -81,21 +92,16 @@ class Remit:
 
     async def detail(self, prefix: str) -> Detail:
         mission = await self.find(prefix)
-        notes = await self.ledger.notes(mission.id, "report", "plan", "ask", "resolved")
+        notes = await self.ledger.notes(mission.id, "report", "plan", "ask", "resolved", "child")
         last = await self.ledger.last(mission.id)
         plans = [_dated(note) for note in notes if note.kind == "plan"]
-        asks: dict[str, Ask] = {}
-        for note in notes:
-            if note.kind == "ask":
-                asks[note.data["id"]] = Ask.model_validate(note.data)
-            elif note.kind == "resolved":
-                asks.pop(note.data["ask"], None)
         return Detail(
             **dict(mission),
             reports=[_dated(note) for note in notes if note.kind == "report"],
             plan={**plans[-1], "revision": len(plans)} if plans else None,
-            asks=list(asks.values()) if mission.status == "open" else [],
+            asks=open_asks(notes) if mission.status == "open" else [],
             answers=[note.data for note in notes if note.kind == "resolved"],
+            children=list(dict.fromkeys(n.data["child"] for n in notes if n.kind == "child")),
             waiting_for=last.data["variable"] if last.kind == "waiting" else None,
         )
 

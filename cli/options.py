@@ -17,6 +17,7 @@ from remit.worker.stack.home import Home
 
 if TYPE_CHECKING:
     from remit.cli.client import Remit
+    from remit.definitions.external import ExternalAgent
     from remit.definitions.lookup import Library
     from remit.worker.stack.embedded import Stack
 
@@ -87,6 +88,13 @@ def library(workspace: Path | None = None) -> Library:
     from remit.definitions.lookup import Library
 
     return Library(Home.from_environment().path, (workspace or Path()).resolve())
+
+
+def registered_agents() -> list[ExternalAgent]:
+    """No stack is started to read a registry that cannot be there."""
+    if not Home.from_environment().postgres.exists():
+        return []
+    return with_remit(lambda remit: remit.external_agents.all())
 
 
 def embedded() -> Stack:

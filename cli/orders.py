@@ -10,11 +10,14 @@ from typing import Any
 from remit.cli.options import read_file_or_stdin, require_utf8
 from remit.definitions.config import Config, read_config
 from remit.definitions.envelopes import SHIPPED
+from remit.definitions.external import ExternalAgent
 from remit.definitions.generated import write_generated
 from remit.definitions.inputs import MAX_INPUT_BYTES, InputType, parse_input
 from remit.definitions.lookup import Agent, Library, NamedEnvelope
+from remit.definitions.repos import Repo
 from remit.definitions.servers import Backend
 from remit.definitions.vet_chain import check_variables
+from remit.definitions.writes import WriteRun
 from remit.policies.containment import under
 from remit.policies.documents import parse_json
 from remit.policies.problems import Invalid, Problem, refuse, suggest
@@ -37,10 +40,14 @@ class Options:
     workspace: Path | None = None
     backend: str | None = None
     model: str | None = None
+    pool: str | None = None
+    idempotency_key: str | None = None
 
 
 @dataclass(frozen=True)
 class Order:
+    options: Options
+    library: Library
     agent: Agent
     envelope: NamedEnvelope | None
     intent: str
@@ -49,40 +56,50 @@ class Order:
     variables: Mapping[str, str]
     workspace: str
     config: Config
-    backend: str | None
-    model: str | None
     warnings: Sequence[Problem]
+    bounds: Sequence[NamedEnvelope] = ()
+    """More envelopes to stack."""
+    writes: WriteRun | None = None
+    repo: Repo | None = None
 
 
-def read_order(home: Home, options: Options) -> Order:
-    config = read_config(home.path)
-    workspace = _workspace(home, options.workspace)
-    library = Library(home.path, workspace)
+def read_order(home: Home, options: Options, registered: Sequence[ExternalAgent] = ()) -> Order:
+    workspace = resolve_workspace(home, options.workspace)
+    library = Library(home.path, workspace, registered)
     target, intent = options.target, options.intent
     if intent is None and target and not _names_an_agent(library, target):
         target, intent = None, target
     agent = library.agent(target or DEFAULT_AGENT)
-    _check_lending(agent, config)
-    envelope = _envelope(library, config, options)
-    refuse(doubts := _vet(library, envelope))
-    value = _input(options, intent or "")
-    if agent.is_agent and not (value.strip() if isinstance(value, str) else value):
+    if agent.hosted and (pinned := agent.hosted.config.cwd):
+        library = Library(home.path, resolve_workspace(home, Path(pinned)), registered)
+    order = order_for(agent, library, options, intent or "")
+    if agent.is_agent and not (
+        order.input.strip() if isinstance(order.input, str) else order.input
+    ):
         raise Invalid(f'agent "{agent.name}" needs an intent. Say what it should do, in quotes.')
+    return order
+
+
+def order_for(agent: Agent, library: Library, options: Options, intent: str) -> Order:
+    config = read_config(library.home)
+    check_agent(agent, config)
+    envelope = _envelope(library, config, options)
+    doubts = vetted(library, envelope)
+    value = _input(options, intent)
     variables = dict(map(_variable, options.variables))
     hosts = host_variables("model", "backend", "")
     check_variables(agent.document, agent.chain, {**hosts, **variables})
     write_generated(agent, library)
-    shown = intent or (f"(input from {options.input})" if options.input else "")
     return Order(
+        options,
+        library,
         agent,
         envelope,
-        shown,
+        intent or (f"(input from {options.input})" if options.input else ""),
         value,
         variables,
-        str(workspace),
+        str(library.workspace),
         config,
-        options.backend,
-        options.model,
         (*agent.warnings, *doubts),
     )
 
@@ -118,7 +135,7 @@ def choose_backend(known: Sequence[Backend], wanted: str, sole: bool) -> Backend
     return names[wanted] if wanted else known[0]
 
 
-def _check_lending(agent: Agent, config: Config) -> None:
+def check_agent(agent: Agent, config: Config) -> None:
     """A checked-out branch must not get to name one of your tokens and where to send it."""
     lent = config.workspace_variables.replace(",", " ").split()
     for server in (server for server in agent.mcp_servers if server.from_workspace):
@@ -130,7 +147,7 @@ def _check_lending(agent: Agent, config: Config) -> None:
             )
 
 
-def _workspace(home: Home, given: Path | None) -> Path:
+def resolve_workspace(home: Home, given: Path | None) -> Path:
     workspace = (given or Path()).resolve()
     if not workspace.is_dir():
         raise Invalid(f"{given}: no such directory. Pass an existing one as --workspace.")
@@ -145,7 +162,7 @@ def _names_an_agent(library: Library, word: str) -> bool:
     if len(word.split()) != 1:
         return word.lower().endswith((".json", ".md")) and os.path.exists(word)
     is_path = word.lower().endswith((".json", ".md")) or word.startswith(("/", "./", "../"))
-    return is_path or bool(get_close_matches(word[:100], library.sources, cutoff=0.8))
+    return is_path or bool(get_close_matches(word[:100], library.names, cutoff=0.8))
 
 
 def _envelope(library: Library, config: Config, options: Options) -> NamedEnvelope | None:
@@ -154,6 +171,12 @@ def _envelope(library: Library, config: Config, options: Options) -> NamedEnvelo
     if options.policy is not None:
         raise Invalid("--auto runs with no envelope. Leave out either it or --policy.")
     return None
+
+
+def vetted(library: Library, named: NamedEnvelope | None) -> Sequence[Problem]:
+    """Its warnings. Raises `Invalid`."""
+    refuse(problems := _vet(library, named))
+    return problems
 
 
 def _vet(library: Library, named: NamedEnvelope | None) -> Sequence[Problem]:

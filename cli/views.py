@@ -53,6 +53,7 @@ def show_mission(detail: Detail) -> None:
             ("reason", detail.reason),
             ("waiting for", detail.waiting_for and f"{detail.waiting_for} (export it; `remit up`)"),
             ("agent", detail.agent),
+            ("parent", detail.parent),
             ("intent", detail.intent),
             ("envelope", envelope_of(detail)),
             ("model", model_of(detail)),
@@ -60,6 +61,7 @@ def show_mission(detail: Detail) -> None:
             ("fired", f"{when(detail.fired_at)} by {detail.fired_by}"),
             ("ended", when(detail.ended_at)),
             ("spent", spend_of(detail.spend)),
+            *(("child", child) for child in detail.children),
             *(("answered", f"{a['ask']} {Resolution(**a)}") for a in detail.answers),
             *(("open ask", f"{ask.id} {ask.summary}") for ask in detail.asks),
         ]
@@ -146,7 +148,7 @@ def entry_lines(entry: Entry) -> list[str]:
             return [one_line(f"task {data['task']} gave {data['output']}; next is {data['next']}")]
         case "failed":
             return [one_line(f"task {data['task']} failed: {data['error']}")]
-        case "waiting" | "notice":
+        case "waiting" | "notice" | "child" | "agent" | "workspace" | "review":
             return [one_line(data["text"])]
         case "ended":
             return [one_line(f"{data['status']}: {data['reason']}".removesuffix(": "))]

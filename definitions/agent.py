@@ -1,5 +1,7 @@
 """An agent, or a plain chain, ready to be fired."""
 
+import json
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, Self
@@ -8,21 +10,23 @@ from pydantic import ConfigDict, Field
 
 from remit.definitions.chain import Chain
 from remit.definitions.envelopes import NamedEnvelope
+from remit.definitions.external import Hosted
 from remit.definitions.places import Tier
 from remit.definitions.servers import McpServer
 from remit.definitions.vet_chain import read_chain
-from remit.policies.documents import Document, read_json
+from remit.policies.documents import Document, parse_json, read_json
 from remit.policies.frozen import Frozen
 from remit.policies.problems import Problem, refuse
 
 PREFIX = "chain-agent-"
+TURN_TASK = "agent"
 
 
 class Agent(Frozen):
     model_config = ConfigDict(arbitrary_types_allowed=True)
 
     name: str
-    kind: Literal["chain", "declaration", "tree"]
+    kind: Literal["chain", "declaration", "tree", "external"]
     source: str
     """The file that defines it, or `shipped`."""
     tier: Tier = Tier.WORKSPACE
@@ -41,6 +45,24 @@ class Agent(Frozen):
     """Those that the declaration itself defines."""
     warnings: tuple[Problem, ...] = ()
     """What its files say that has no effect, for whoever fires it."""
+    hosted: Hosted | None = None
+
+    @classmethod
+    def hosting(cls, hosted: Hosted, source: str = "registered") -> Self:
+        """Its chain is one task, which stands for the agent's turn and grants the mission tools."""
+        task = {"id": TURN_TASK, "handler": "noop", "execute_config": {"tools": ["mission"]}}
+        document = parse_json(json.dumps({"id": hosted.name, "tasks": [task]}), source)
+        return cls(
+            name=hosted.name,
+            kind="external",
+            source=source,
+            tier=Tier.HOME,
+            description=hosted.config.url
+            or shlex.join((hosted.config.command, *hosted.config.args)),
+            chain=document.parse(Chain),
+            document=document,
+            hosted=hosted,
+        )
 
     @classmethod
     def read(cls, path: Path) -> Self:

@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field, StrictBool, model_validator
 from remit.policies.documents import MAX_NESTING, too_deep
 from remit.policies.frozen import Frozen
 
+ANSWER_SIGNAL = "answer"
 MAX_ANSWER_BYTES = 64 << 10
 """An answer travels in Temporal's history."""
 

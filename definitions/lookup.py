@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from remit.definitions.agent import Agent
 from remit.definitions.envelopes import Envelopes, NamedEnvelope
+from remit.definitions.external import ExternalAgent, Hosted
 from remit.definitions.places import Tier, directories, regular
 from remit.definitions.sources import (
     CLAUDE_PREFIX,
@@ -31,7 +32,10 @@ _PRECEDENCE = (Tier.HOME, Tier.SHIPPED, Tier.WORKSPACE)
 class Library:
     """Reads a file when it is first needed. Make a new one to see later edits."""
 
-    def __init__(self, home: Path, workspace: Path) -> None:
+    def __init__(
+        self, home: Path, workspace: Path, registered: Iterable[ExternalAgent] = ()
+    ) -> None:
+        self.registered = {agent.name: agent for agent in registered}
         self.home, self.workspace = home, workspace
         self.directories = directories(home, workspace)
         self.shelf = Envelopes(self.directories)
@@ -42,12 +46,18 @@ class Library:
 
     def agent(self, reference: str) -> Agent:
         """By name, or by the path of a chain, a declaration or a tree. Raises `Invalid`."""
+        if external := self.external.get(reference):
+            if not external.enabled:
+                raise Invalid(
+                    f'agent "{reference}" is disabled. Run `remit agent enable {reference}`.'
+                )
+            return Agent.hosting(Hosted(name=reference, config=external.config))
         if "/" in reference or reference.lower().endswith((".json", ".md")):
             source = self.source_at(Path(reference))
         elif reference in self.sources:
             source = self.sources[reference]
         else:
-            fix = suggest(reference, self.sources)
+            fix = suggest(reference, self.names)
             if CLAUDE_PREFIX + reference in self.sources:
                 fix = f' Did you mean "{CLAUDE_PREFIX}{reference}"?'
             raise Invalid(f'unknown agent "{reference}".{fix}', *self._claims[1])
@@ -60,7 +70,19 @@ class Library:
 
     def agents(self) -> list[Agent]:
         """Those that load, by name."""
-        return list(self._agents[0])
+        own = [agent for agent in self._agents[0] if agent.name not in self.external]
+        hosted = [self.agent(name) for name, agent in self.external.items() if agent.enabled]
+        return sorted([*own, *hosted], key=lambda agent: agent.name)
+
+    @property
+    def names(self) -> list[str]:
+        return sorted({*self.sources, *self.registered})
+
+    @cached_property
+    def external(self) -> dict[str, ExternalAgent]:
+        """A registered agent gives way to the user's own files, and never to a workspace's."""
+        taken = {name for name, source in self.sources.items() if source.tier != Tier.WORKSPACE}
+        return {name: agent for name, agent in self.registered.items() if name not in taken}
 
     def envelopes(self) -> list[NamedEnvelope]:
         return _load_each(self.envelope, self.shelf.names())[0]

@@ -213,3 +213,10 @@ class Envelope(Authored):
     network: Network = Field(default_factory=Network)
     trusted_binaries: TrustedBinaries = Field(default_factory=TrustedBinaries)
     approvers: Unbuilt = None
+
+    def always_denies(self, toolset: str, tool: str) -> bool:
+        """Whatever the call's arguments."""
+        for rule in self.rules:
+            if rule.applies_to(toolset, tool) and (rule.action != "deny" or not rule.when):
+                return rule.action == "deny"
+        return self.default_action == "deny"

@@ -42,7 +42,10 @@ TOOLS: Mapping[str, Mapping[str, tuple[str, ...]]] = {
         "mission_ask_attention": ("summary", "detail"),
         "mission_plan": ("entries", "explanation"),
         "mission_finish": ("status", "reason"),
-        **dict.fromkeys(("mission_start", "mission_wait", "mission_list", "mission_answer"), ()),
+        "mission_start": ("intent", "agent", "policy"),
+        "mission_wait": ("missionId",),
+        "mission_list": (),
+        "mission_answer": ("askId", "answer"),
     },
 }
 TOOLSET_OF: Mapping[str, str] = {tool: name for name, tools in TOOLS.items() for tool in tools}

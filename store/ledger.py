@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
+from remit.definitions.answers import Ask
 from remit.policies.frozen import Frozen
 from remit.store.database import Database, prefix_range
 
@@ -25,6 +26,10 @@ Kind = Literal[
     "plan",
     "waiting",
     "notice",
+    "child",
+    "agent",
+    "workspace",
+    "review",
     "ended",
 ]
 
@@ -125,6 +130,17 @@ class Ledger:
             Entry(key=key, kind=kind, data=json.loads(data), seq=seq, at=at)
             for key, kind, data, seq, at in rows
         ]
+
+
+def open_asks(notes: Sequence[Entry]) -> list[Ask]:
+    """Among a mission's `ask` and `resolved` entries."""
+    asks: dict[str, Ask] = {}
+    for note in notes:
+        if note.kind == "ask":
+            asks[note.data["id"]] = Ask.model_validate(note.data)
+        elif note.kind == "resolved":
+            asks.pop(note.data["ask"], None)
+    return list(asks.values())
 
 
 def append_arguments(

@@ -2,11 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from remit.definitions.charter import Charter, Pinned
+from remit.definitions.servers import Backend
 from remit.policies.compute import Spend
 from remit.policies.documents import Document, parse_json
 from remit.policies.frozen import Frozen
@@ -17,13 +18,21 @@ Ended = Literal["landed", "derailed", "stuck", "abandoned"]
 Status = Literal["open"] | Ended
 
 
-class Card(Frozen):
+class Origin(Frozen):
+    """Who fired a mission, and what for."""
+
+    intent: str = ""
+    fired_by: str
+    hop: int = 0
+    """How many triggers led to it."""
+
+
+class Card(Origin):
     """What a mission was given, as lists show it."""
 
     agent: str
-    intent: str = ""
     workspace: str
-    fired_by: str
+    parent: str = ""
     chain: Pinned
     envelope: Pinned | None
     agent_envelope: Pinned | None = None
@@ -31,6 +40,23 @@ class Card(Frozen):
     backend: str = ""
     model: str = ""
     scripted: bool = False
+
+    @classmethod
+    def of(cls, charter: Charter, origin: Origin) -> Self:
+        first = charter.backends[0] if charter.backends else Backend(name="", type="scripted")
+        return cls(
+            **dict(origin),
+            agent=charter.chain.name,
+            workspace=charter.workspace,
+            parent=charter.ancestors[-1].mission if charter.ancestors else "",
+            chain=charter.chain,
+            envelope=charter.envelope,
+            agent_envelope=charter.own_envelope,
+            auto=charter.envelope is None,
+            backend=first.name,
+            model=first.model,
+            scripted=bool(first.script),
+        )
 
 
 class Mission(Card):
@@ -55,27 +81,28 @@ class Missions:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def add(
-        self, mission: str, card: Card, charter: Charter, pins: Sequence[bytes], first: Item
-    ) -> None:
-        body = charter.model_dump_json().encode()
+    async def pin(self, bodies: Iterable[bytes]) -> None:
         # In order, so that two firings cannot deadlock on each other's pins.
-        bodies = dict(sorted((sha256(pin), pin) for pin in (*pins, body)))
+        pins = dict(sorted((sha256(body), body) for body in bodies))
+        await self._database.fetch(
+            "INSERT INTO pins SELECT * FROM unnest($1::text[], $2::bytea[]) ON CONFLICT DO NOTHING",
+            *(list(pins), list(pins.values())),
+        )
+
+    async def add(self, mission: str, card: Card, charter: Charter, first: Item) -> None:
+        """A mission is added once. A second time changes nothing."""
+        await self.pin([body := charter.model_dump_json().encode()])
         # The intent may hold a secret, and the ledger holds none.
         told = card.model_dump(mode="json", exclude={"intent"})
         fired = Entry(key="fired", kind="fired", data=told)
+        ancestors = [ancestor.mission for ancestor in charter.ancestors]
         async with self._database.connection() as connection, connection.transaction():
-            await connection.execute(
-                "INSERT INTO pins SELECT * FROM unnest($1::text[], $2::bytea[])"
-                " ON CONFLICT DO NOTHING",
-                list(bodies),
-                list(bodies.values()),
-            )
-            await connection.execute(
-                "INSERT INTO missions (id, fired_at, charter, card) VALUES ($1, $2, $3, $4)",
-                *(mission, charter.fired_at, sha256(body), card.model_dump_json()),
-            )
-            await connection.execute(*append_arguments(mission, [fired], [first]))
+            if await connection.fetch(
+                "INSERT INTO missions (id, fired_at, charter, card, ancestors, family)"
+                " VALUES ($1, $2, $3, $4, $5, ($5::text[])[1]) ON CONFLICT DO NOTHING RETURNING id",
+                *(mission, charter.fired_at, sha256(body), card.model_dump_json(), ancestors),
+            ):
+                await connection.execute(*append_arguments(mission, [fired], [first]))
 
     async def end(
         self,
@@ -97,6 +124,11 @@ class Missions:
                 spent = spend.model_dump_json() if spend else None
                 await connection.execute(*append_arguments(mission, [*entries, ended], spend=spent))
 
+    async def get(self, mission: str) -> Mission:
+        if not (found := await self._read("ending", "id = $1", mission)):
+            raise LookupError(f"mission {mission} is not in the store")
+        return found[0]
+
     async def starting_with(self, prefix: str) -> list[Mission]:
         return await self._read("ending", "id >= $1 AND id < $2 LIMIT 5", *prefix_range(prefix))
 
@@ -110,13 +142,13 @@ class Missions:
         query = "SELECT charter FROM missions WHERE id = $1 AND status = coalesce($2, status)"
         if not (rows := await self._database.fetch(query, mission, status)):
             raise UnreadablePin(f"mission {mission} is not open in this worker's store")
-        return Charter.model_validate_json(await self._pinned(rows[0][0]))
+        return Charter.model_validate_json(await self.pinned(rows[0][0]))
 
     async def document(self, digest: str) -> Document:
-        text = (await self._pinned(digest)).decode("utf-8-sig")
+        text = (await self.pinned(digest)).decode("utf-8-sig")
         return parse_json(text, f"pinned file {digest[:12]}")
 
-    async def _pinned(self, digest: str) -> bytes:
+    async def pinned(self, digest: str) -> bytes:
         rows = await self._database.fetch("SELECT body FROM pins WHERE sha256 = $1", digest)
         if not rows or sha256(rows[0][0]) != digest:
             raise UnreadablePin(f"the pinned file {digest[:12]} is missing or was altered")

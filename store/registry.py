@@ -1,18 +1,20 @@
-"""The registered model backends and MCP servers."""
+"""The registered model backends, MCP servers and external agents."""
 
 from typing import Generic, TypeVar
 
+from remit.definitions.external import ExternalAgent
 from remit.definitions.servers import Backend, McpServer
 from remit.store.database import Database
 
-R = TypeVar("R", Backend, McpServer)
+R = TypeVar("R", Backend, McpServer, ExternalAgent)
+_KINDS = {Backend: "backend", McpServer: "mcp", ExternalAgent: "agent"}
 
 
 class Registry(Generic[R]):
     def __init__(self, database: Database, model: type[R]) -> None:
         self._database = database
         self._model: type[R] = model
-        self._kind = "backend" if model is Backend else "mcp"
+        self._kind = _KINDS[model]
 
     async def add(self, entry: R) -> bool:
         """False if the name is taken."""

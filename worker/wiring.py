@@ -9,6 +9,8 @@ from typing import Any
 from temporalio.client import Client
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
+from remit.activities.budgets import Budgets
+from remit.activities.children import Stores
 from remit.activities.journal import Journal
 from remit.activities.keys import Keys
 from remit.activities.models.call import ModelCalls
@@ -25,10 +27,12 @@ from remit.activities.tools.mcp.toolset import McpSessions
 from remit.activities.tools.results import Results
 from remit.activities.values import Values
 from remit.store.database import Database
+from remit.store.families import Families
 from remit.store.ledger import Ledger
 from remit.store.missions import Missions
 from remit.store.transcripts import Transcripts
 from remit.worker.interceptor import HEARTBEAT_S, EnvelopeInterceptor
+from remit.worker.stack.home import Home
 from remit.workflows.mission import MissionWorkflow
 
 DRAIN_S = 10
@@ -43,12 +47,14 @@ class Parts:
 
 @asynccontextmanager
 async def assemble(
-    database: Database, sandbox: Sandbox, keys: Keys, closed: tuple[str, ...]
+    database: Database, sandbox: Sandbox, keys: Keys, home: Home
 ) -> AsyncIterator[Parts]:
     ledger, missions = Ledger(database), Missions(database)
+    stores = Stores(missions, Families(database), ledger)
+    budgets = Budgets(stores.families)
     values = Values(Transcripts(database))
     journal = Journal(ledger, values, Redactor(keys))
-    pinned = PinnedMissions(missions, closed)
+    pinned = PinnedMissions(missions, home.closed, home.checkouts)
     providers, sessions = Providers(keys), McpSessions(sandbox, keys)
     catalogue = Catalogue(sessions, journal)
 
@@ -57,11 +63,11 @@ async def assemble(
         pinned.forget(mission)
         values.forget(mission)
 
-    checkpoint = Checkpoint(catalogue, sandbox, ledger, journal)
-    tools = ToolCalls(checkpoint, Results(catalogue, journal), journal, values)
-    models = ModelCalls(providers, catalogue, journal, values, database)
+    checkpoint = Checkpoint(catalogue, sandbox, stores, journal)
+    tools = ToolCalls(checkpoint, budgets, Results(catalogue, journal), journal, values)
+    models = ModelCalls(providers, catalogue, budgets, journal, values, database)
     rendering = Rendering(pinned, catalogue, journal, values)
-    records = Records(missions, ledger, journal, values, release)
+    records = Records(stores, journal, values, release)
     activities: list[Callable[..., Any]] = [
         tools.call_tool,
         models.call_model,

@@ -16,10 +16,12 @@ from remit.activities.requests import (
 )
 from remit.definitions.answers import Ask, ask_id
 from remit.definitions.flow import Retries, Step
-from remit.policies.compute import Bound, Cap, exhausted
+from remit.definitions.terms import Terms
+from remit.policies.compute import Bound, Cap, Spend, exhausted
 from remit.workflows.control import Control, Ended
+from remit.workflows.family import Family
 from remit.workflows.gate import Gate
-from remit.workflows.state import Cursor, Progress, Terms
+from remit.workflows.state import Cursor, Progress
 
 _SQUEEZES = 3
 _LONGEST_BACKOFF_S = 3600
@@ -31,24 +33,30 @@ class TaskFailed(Exception):
 
 
 class Calls:
-    def __init__(self, terms: Terms, progress: Progress, control: Control, gate: Gate) -> None:
+    def __init__(
+        self, terms: Terms, progress: Progress, control: Control, gate: Gate, family: Family
+    ) -> None:
         self._terms, self._progress, self._control, self._gate = terms, progress, control, gate
+        self._family = family
 
     async def tool(self, step: Step, cursor: Cursor, key: str, value: Ref) -> Outcome:
         """The task's own call, or the next that the conversation `value` awaits."""
         quick = step.handler != "tools" and value.pending[0]
         while True:
             await self._gate.recorded()
-            state = self._gate.state
+            state, news = self._gate.state, self._family.news
             request = ToolRequest(
                 **self._work(step, cursor, key, value),
                 answers=tuple(state.answers),
                 grants=tuple(state.grants),
                 asking=tuple(ask.call for ask in state.open.values()),
+                closed_children=self._family.closed,
             )
             outcome = await self._dispatch("call_tool", request, cursor, quick)
             if outcome.asks:
                 await self._gate.ask(*outcome.asks)
+            elif outcome.awaits:
+                await self._family.wait(outcome.awaits, news)
             elif not outcome.exhausted:
                 self._gate.settle(outcome.call)
                 return outcome
@@ -87,7 +95,7 @@ class Calls:
         """For what the workflow spends by itself. The interceptor checks each activity."""
         progress = self._progress
         while cap := exhausted(self._terms.caps, progress.spend, progress.renewals, draws_on):
-            await self._renew(cap)
+            await self._renew(cap, progress.spend)
 
     def _work(self, step: Step, cursor: Cursor, key: str, value: Ref) -> dict[str, Any]:
         if step.timeout and cursor.seconds >= step.timeout:
@@ -99,6 +107,7 @@ class Calls:
             "edges": cursor.edges,
             "spend": self._progress.spend,
             "renewals": self._progress.renewals,
+            "delegates": bool(self._progress.children),
             "timeout": step.timeout - cursor.seconds if step.timeout else None,
         }
 
@@ -114,7 +123,7 @@ class Calls:
         if outcome.ending:
             raise Ended(outcome.ending)
         if outcome.exhausted:
-            await self._renew(outcome.exhausted)
+            await self._renew(outcome.exhausted, outcome.used or self._progress.spend)
         return outcome
 
     async def _back_off(self, step: Step, cursor: Cursor, seconds: float) -> None:
@@ -123,10 +132,10 @@ class Calls:
         await self._control.sleep(max(seconds, 0.001))
         cursor.seconds += seconds
 
-    async def _renew(self, cap: Cap) -> None:
+    async def _renew(self, cap: Cap, used: Spend) -> None:
         """Returns only if a person grants the budget again."""
         progress, mission = self._progress, workflow.info().workflow_id
-        reason = cap.describe(progress.spend, progress.renewals)
+        reason = cap.describe(used, progress.renewals)
         if cap.pauses:
             call = f"{cap.name}:{progress.renewals.get(cap.name, 0)}"
             digest = hashlib.sha256(f"{mission}:{call}".encode()).hexdigest()

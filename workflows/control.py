@@ -15,6 +15,8 @@ from remit.policies.frozen import Frozen
 
 # Half of what Temporal suggests, which keeps the replay after a crash short.
 _HISTORY_EVENTS = 2048
+# Children cannot be carried over, so a parent holds out for as long as it safely can.
+_PARENT_EVENTS, _PARENT_BYTES = 30_000, 32 << 20
 # A workflow hears no signal, and stores no history, until a run of local activities ends.
 _LOCAL_RUN = 25
 # These retries are for lost workers, missing keys and an absent store. None repeats an effect.
@@ -41,6 +43,8 @@ class Rollover(Exception):
 class Control:
     def __init__(self) -> None:
         self.stopped: Ending | None = None
+        self.children = 0
+        """How many are open."""
         self._local_run = 0
 
     def stop(self, reason: str) -> None:
@@ -49,12 +53,12 @@ class Control:
     def check(self) -> None:
         """Call only where the progress can be resumed from."""
         self._check_stop()
-        if _history_is_long():
+        if self._history_is_long():
             raise Rollover
 
     async def until(self, condition: Callable[[], bool]) -> None:
         await workflow.wait_condition(
-            lambda: condition() or self.stopped is not None or _history_is_long()
+            lambda: condition() or self.stopped is not None or self._history_is_long()
         )
         self.check()
 
@@ -93,6 +97,13 @@ class Control:
             raise
         return outcome
 
+    def _history_is_long(self) -> bool:
+        info = workflow.info()
+        events = info.get_current_history_length()
+        if self.children:
+            return events > _PARENT_EVENTS or info.get_current_history_size() > _PARENT_BYTES
+        return events > _HISTORY_EVENTS or info.is_continue_as_new_suggested()
+
     def _check_stop(self) -> None:
         if self.stopped:
             raise Ended(self.stopped)
@@ -102,10 +113,3 @@ async def bookkeep(name: str, request: Any, result: type[R] | None = None) -> R:
     """An activity that nothing interrupts."""
     value: R = await workflow.execute_activity(name, request, result_type=result, **_REGULAR)
     return value
-
-
-def _history_is_long() -> bool:
-    info = workflow.info()
-    return (
-        info.get_current_history_length() > _HISTORY_EVENTS or info.is_continue_as_new_suggested()
-    )

@@ -10,11 +10,19 @@ from temporalio import workflow
 from temporalio.api.common.v1 import Payload
 
 from remit.activities.requests import Notes, SignalTimes
-from remit.definitions.answers import MAX_ANSWER_BYTES, Answer, Ask, Board, Resolution
+from remit.definitions.answers import (
+    ANSWER_SIGNAL,
+    MAX_ANSWER_BYTES,
+    Answer,
+    Ask,
+    Board,
+    Resolution,
+)
+from remit.definitions.terms import Terms
 from remit.store.ledger import Entry, Kind
 from remit.workflows.control import Control, bookkeep
-from remit.workflows.names import ANSWER_SIGNAL, BOARD_MEMO
-from remit.workflows.state import GateState, Terms
+from remit.workflows.names import BOARD_MEMO
+from remit.workflows.state import GateState
 
 _REMEMBERED = 32
 _ENTRIES_AT_ONCE = 16

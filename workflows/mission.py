@@ -9,30 +9,45 @@ from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
 from temporalio.exceptions import ActivityError, ApplicationError
 
-from remit.activities.requests import Ending, EndRequest, Ref, TurnRequest, literal
+from remit.activities.requests import Ending, EndRequest, TurnRequest, literal
+from remit.definitions.answers import ANSWER_SIGNAL
 from remit.policies.compute import USUAL_TURNS, Spend
 from remit.workflows.calls import Calls
-from remit.workflows.chain import ChainRun
 from remit.workflows.control import Control, Ended, Rollover, bookkeep
+from remit.workflows.family import Family
 from remit.workflows.gate import Gate
-from remit.workflows.names import ANSWER_SIGNAL, BOARD_MEMO, MISSION_WORKFLOW, STOP_SIGNAL
+from remit.workflows.names import (
+    BOARD_MEMO,
+    MISSION_WORKFLOW,
+    NEWS_SIGNAL,
+    REVIEW_SIGNAL,
+    STOP_SIGNAL,
+)
+from remit.workflows.review import Review
 from remit.workflows.state import Cursor, Progress, Start
+from remit.workflows.turns import Turns
 
 
 @workflow.defn(name=MISSION_WORKFLOW)
 class MissionWorkflow:
     @workflow.init
     def __init__(self, start: Start) -> None:
-        self._terms = start.terms
+        self._terms, self._input = start.terms, start.input
         self._progress = start.progress or Progress()
         self._control = Control()
         self._gate = Gate(self._terms, self._progress.gate, self._control)
-        self._calls = Calls(self._terms, self._progress, self._control, self._gate)
+        self._family = Family(self._progress, self._control, self._gate)
+        parts = self._terms, self._progress, self._control, self._gate
+        self._calls = Calls(*parts, self._family)
+        self._turns = Turns(*parts, self._calls)
+        self._review = Review(self._progress, self._control) if self._terms.writes else None
 
     @workflow.run
     async def run(self, start: Start) -> str:
         # Apart from this task, so that Temporal's own cancel is one more way to say stop.
-        tasks = asyncio.create_task(self._live()), asyncio.create_task(self._gate.serve())
+        life = asyncio.create_task(self._live())
+        chores = [asyncio.create_task(c) for c in (self._gate.serve(), self._family.tell_parent())]
+        tasks = [life, *chores]
         while not any(task.done() for task in tasks):
             try:
                 await workflow.wait_condition(lambda: any(task.done() for task in tasks))
@@ -40,9 +55,9 @@ class MissionWorkflow:
                 if workflow.cancellation_reason() is None:
                     raise
                 self._control.stop("cancelled through Temporal")
-        if tasks[1].done():
-            tasks[1].result()
-        return tasks[0].result()
+        for failed in (chore for chore in chores if chore.done()):
+            failed.result()
+        return life.result()
 
     @workflow.signal(dynamic=True)
     def signal(self, name: str, args: Sequence[RawValue]) -> None:
@@ -50,6 +65,10 @@ class MissionWorkflow:
         payload = args[0].payload if args else Payload()
         if name == ANSWER_SIGNAL:
             self._gate.hear(payload)
+        elif name == NEWS_SIGNAL:
+            self._family.hear()
+        elif name == REVIEW_SIGNAL and self._review:
+            self._review.hear(payload)
         elif name == STOP_SIGNAL and payload.metadata.get("encoding") == b"json/plain":
             try:
                 reason = str(from_json(payload.data))[:4000]
@@ -59,29 +78,37 @@ class MissionWorkflow:
 
     async def _live(self) -> str:
         try:
+            if self._review:
+                await self._review.prepare()
             ending = await (self._drive() if self._terms.is_agent else self._run_plain_chain())
         except Ended as ended:
             ending = ended.ending
         except (ActivityError, ApplicationError) as error:
             ending = Ending(status="derailed", reason=literal(str(error.cause or error)))
         except Rollover:
+            await self._family.stop_children("its parent ran on for too long without it")
             await workflow.wait_condition(lambda: self._gate.idle)
             if not self._control.stopped:
-                carried = Start(terms=self._terms, progress=self._progress)
+                carried = Start(terms=self._terms, input=self._input, progress=self._progress)
                 workflow.continue_as_new(carried, memo={BOARD_MEMO: self._gate.board()})
             ending = self._control.stopped
         await workflow.wait_condition(lambda: self._gate.idle)
         self._gate.settle_all()
         await self._gate.recorded()
+        await self._family.stop_children(f"its parent ended {ending.status}")
+        if self._review:
+            await self._review.capture()
         request = EndRequest(
             ending=ending, spend=self._progress.spend, is_agent=self._terms.is_agent
         )
         await bookkeep("end_mission", request)
+        if self._review:
+            await self._review.wait()
         await workflow.wait_condition(lambda: self._gate.idle)
         return ending.status
 
     async def _run_plain_chain(self) -> Ending:
-        output = await self._run_chain(self._progress.cursor or self._begin(self._terms.input))
+        output = await self._turns.run(self._progress.cursor or self._turns.begin(self._input))
         return Ending(status="landed", reason=literal("the chain reached its end"), output=output)
 
     async def _drive(self) -> Ending:
@@ -90,7 +117,7 @@ class MissionWorkflow:
         capped = any(cap.bound == "maxTurns" for cap in self._terms.caps)
         while True:
             cursor = progress.cursor or await self._open_turn()
-            output = await self._run_chain(cursor)
+            output = await self._turns.run(cursor)
             if self._terms.flow.steps[cursor.task].toolless:
                 ended = literal(f'the agent ended at its toolless task "{cursor.task}"')
                 reason = cursor.variables.get("last_error", ended)
@@ -109,21 +136,7 @@ class MissionWorkflow:
             silent = ended.ending.status == "stuck"
             raise Ended(ended.ending.model_copy(update={"blocked": silent})) from None
         number = progress.spend.turns + 1
-        request = TurnRequest(number=number, intent=self._terms.input, history=progress.history)
+        request = TurnRequest(number=number, intent=self._input, history=progress.history)
         opened = await self._control.work("open_turn", request, quick=True)
         progress.spend += Spend(turns=1)
-        return self._begin(opened.value or self._terms.input)
-
-    def _begin(self, value: Ref) -> Cursor:
-        variables = {"input": value, "previous_output": value}
-        cursor = Cursor(task=self._terms.flow.first, value=value, variables=variables)
-        self._progress.cursor = cursor
-        return cursor
-
-    async def _run_chain(self, cursor: Cursor) -> Ref:
-        if cursor.output is None:
-            parts = (self._control, self._gate, self._calls)
-            cursor.output = await ChainRun(self._terms.flow, self._progress, cursor, *parts).run()
-        # The last reply may be the one that crossed a cap.
-        await self._calls.afford()
-        return cursor.output
+        return self._turns.begin(opened.value or self._input)

@@ -1,6 +1,7 @@
 """What a Temporal client needs to know of a mission."""
 
 MISSION_WORKFLOW = "mission"
-ANSWER_SIGNAL = "answer"
 STOP_SIGNAL = "stop"
+NEWS_SIGNAL = "news"
+REVIEW_SIGNAL = "review"
 BOARD_MEMO = "board"

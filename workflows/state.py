@@ -2,20 +2,9 @@
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from remit.activities.requests import Ref
+from remit.activities.requests import Opening, Ref
 from remit.definitions.answers import Ask, Resolution
-from remit.definitions.flow import Flow
-from remit.policies.compute import Answerers, Cap, Spend
-from remit.policies.frozen import Frozen
-
-
-class Terms(Frozen):
-    flow: Flow
-    is_agent: bool
-    input: Ref
-    caps: tuple[Cap, ...]
-    answerers: Answerers
-    ceiling_s: float
+from remit.policies.compute import Spend
 
 
 class State(BaseModel):
@@ -56,11 +45,11 @@ class Progress(State):
     steps: int = 0
     idle_steps: int = 0
     """Tasks since a model or tool last answered."""
+    children: list[str] = Field(default_factory=list)
     history: Ref | None = None
     cursor: Cursor | None = None
     gate: GateState = Field(default_factory=GateState)
 
 
-class Start(Frozen):
-    terms: Terms
+class Start(Opening):
     progress: Progress | None = None

@@ -9,6 +9,7 @@ from typing import Any
 
 from temporalio import activity
 
+from remit.activities.budgets import Budgets
 from remit.activities.journal import Journal
 from remit.activities.models import context
 from remit.activities.models.choice import Candidate, candidates, objection
@@ -24,7 +25,7 @@ from remit.definitions.chain import Task
 from remit.definitions.macros import Macros
 from remit.definitions.messages import Message
 from remit.definitions.templates import TemplateError, expand, parse_max_tokens, parse_think
-from remit.policies.compute import MODEL_DRAWS_ON, Spend, exhausted
+from remit.policies.compute import MODEL_DRAWS_ON, Spend
 from remit.store.database import Database
 from remit.store.live import Broadcast
 from remit.store.transcripts import History
@@ -49,11 +50,12 @@ class ModelCalls:
         self,
         providers: Providers,
         catalogue: Catalogue,
+        budgets: Budgets,
         journal: Journal,
         values: Values,
         database: Database,
     ) -> None:
-        self._providers, self._catalogue = providers, catalogue
+        self._providers, self._catalogue, self._budgets = providers, catalogue, budgets
         self._journal, self._values, self._database = journal, values, database
 
     async def clear(self, mission: PinnedMission, request: ModelRequest) -> ClearedModel | Outcome:
@@ -61,10 +63,8 @@ class ModelCalls:
         retried = activity.info().attempt > 1
         if retried and (finished := (await self._journal.recall(mission.id, request.step)).outcome):
             return finished
-        if cap := exhausted(
-            mission.stacks[request.task].caps, request.spend, request.renewals, MODEL_DRAWS_ON
-        ):
-            return Outcome(exhausted=cap)
+        if refusal := await self._budgets.refusal(mission, request, MODEL_DRAWS_ON):
+            return refusal
         config = mission.tasks[request.task].execute_config
         try:
             macros = mission.macros(request.edges)

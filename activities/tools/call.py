@@ -8,13 +8,15 @@ from dataclasses import dataclass
 import structlog
 from temporalio import activity
 
+from remit.activities.budgets import Budgets
 from remit.activities.journal import Journal
 from remit.activities.keys import MissingKey
 from remit.activities.pinned import PinnedMission
 from remit.activities.requests import Outcome, ToolRequest, was_stopped
 from remit.activities.tools.builtin import BUILTIN, QUICK_READS
 from remit.activities.tools.checkpoint import Asking, Checkpoint, Judged, Settled, explain
-from remit.activities.tools.mission import FINISH
+from remit.activities.tools.delegation import START
+from remit.activities.tools.mission import FINISH, Awaiting
 from remit.activities.tools.pending import Pending, pending_calls
 from remit.activities.tools.results import Results, Status
 from remit.activities.tools.tool import Output, ToolError
@@ -42,9 +44,14 @@ CLEARED_CALL: ContextVar[ClearedCall] = ContextVar("cleared_call")
 
 class ToolCalls:
     def __init__(
-        self, checkpoint: Checkpoint, results: Results, journal: Journal, values: Values
+        self,
+        checkpoint: Checkpoint,
+        budgets: Budgets,
+        results: Results,
+        journal: Journal,
+        values: Values,
     ) -> None:
-        self._checkpoint, self._results = checkpoint, results
+        self._checkpoint, self._budgets, self._results = checkpoint, budgets, results
         self._journal, self._values = journal, values
 
     async def clear(self, mission: PinnedMission, request: ToolRequest) -> ClearedCall | Outcome:
@@ -57,10 +64,12 @@ class ToolCalls:
             finished, starts = await self._journal.recall(mission.id, pending.key)
             if finished:
                 return finished
-        caps = mission.stacks[request.task].caps
         draws_on: tuple[Bound, ...] = ("maxToolCalls",) if pending.cost.tool_calls else ()
-        if cap := exhausted(caps, request.spend, request.renewals, draws_on):
-            return Outcome(exhausted=cap)
+        # A first child must find the call that starts it paid for.
+        starts_child = BUILTIN.get(pending.name) is START
+        paying = request.model_copy(update={"delegates": True}) if starts_child else request
+        if refusal := await self._budgets.refusal(mission, paying, draws_on, pending.cost):
+            return refusal
         if activity.info().is_local and pending.name not in QUICK_READS:
             raise PermissionError(f"{pending.name} may not run as a local activity")
         match await self._checkpoint.decide(pending, starts):
@@ -96,6 +105,8 @@ class ToolCalls:
                 status, output = "timeout", Output(value="the task timed out during this call")
             elif not isinstance(error, ToolError | OSError):
                 log.exception("tool crashed", tool=judged.call.name)
+        if isinstance(output, Awaiting):
+            return await self._results.defer(pending, judged, output)
         seconds = round(time.monotonic() - began, 3)
         # The effect has happened, and this is the only copy of its result.
         for _ in range(_STORE_PATIENCE_S if judged.tool.kind == "effect" else 0):

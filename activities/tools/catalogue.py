@@ -7,6 +7,7 @@ from typing import Any
 from remit.activities.journal import Journal
 from remit.activities.models.prompt import Offer
 from remit.activities.pinned import PinnedMission
+from remit.activities.tools import delegation
 from remit.activities.tools.builtin import BUILTIN
 from remit.activities.tools.mcp.toolset import McpSessions
 from remit.activities.tools.tool import Tool, ToolError
@@ -26,7 +27,10 @@ class Catalogue:
         if task.id not in mission.offers:
             tools = [*BUILTIN.values(), *await self._served(mission, task)]
             mission.offers[task.id] = tuple(
-                _offer(tool, task) for tool in tools if _offered(mission, task, tool)
+                _offer(mission, tool, task)
+                for tool in tools
+                if _offered(mission, task, tool)
+                and (mission.roster or tool not in delegation.TOOLS)
             )
         return mission.offers[task.id]
 
@@ -123,14 +127,20 @@ def _name(tool: Tool[Any]) -> str:
     return f"{tool.toolset}.{tool.name}"
 
 
-def _offer(tool: Tool[Any], task: Task) -> Offer:
+def _offer(mission: PinnedMission, tool: Tool[Any], task: Task) -> Offer:
     settings = task.execute_config.tools_policies.get(tool.toolset, {})
     verbose = settings.get("_verbose_tool_descriptions", "").lower() in ("true", "1", "yes", "on")
     arguments: Any = tool.arguments
+    description = f"{tool.description} {tool.details}".strip() if verbose else tool.description
+    if tool is delegation.START and (roster := mission.roster):
+        agents = (f"- {name}: {role.description}" for name, role in roster.agents.items())
+        description += "\n".join(
+            [" The agents:", *agents, f"The envelopes: {', '.join(roster.envelopes)}."]
+        )
     return Offer(
         toolset=tool.toolset,
         tool=tool.name,
-        description=f"{tool.description} {tool.details}".strip() if verbose else tool.description,
+        description=description,
         parameters=tool.schema or _schema(arguments),
     )
 

@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
+from remit.activities.children import Children, Stores
 from remit.activities.journal import Journal
 from remit.activities.sandbox.sandbox import Sandbox
 from remit.activities.tools.catalogue import Catalogue
+from remit.activities.tools.delegation import START
 from remit.activities.tools.mission import QUESTION
 from remit.activities.tools.pending import Pending
 from remit.activities.tools.tool import Arguments, Context, Preview, Seen, Tool, ToolError
@@ -17,7 +19,6 @@ from remit.policies.documents import parse_json
 from remit.policies.grants import Scope, covers, scope_of
 from remit.policies.problems import Invalid
 from remit.policies.verdicts import Action, Call, Verdict
-from remit.store.ledger import Ledger
 
 _ASK_TEXT_LIMIT = 4000
 _UNGATED = Verdict(action=Action.ALLOW, envelope="", rule="ungated", reason="a mission tool")
@@ -56,10 +57,10 @@ class Asking:
 
 class Checkpoint:
     def __init__(
-        self, catalogue: Catalogue, sandbox: Sandbox, ledger: Ledger, journal: Journal
+        self, catalogue: Catalogue, sandbox: Sandbox, stores: Stores, journal: Journal
     ) -> None:
         self._catalogue, self._sandbox = catalogue, sandbox
-        self._ledger, self._journal = ledger, journal
+        self._stores, self._journal = stores, journal
 
     async def decide(self, pending: Pending, starts: int = 0) -> Judged | Settled | Asking:
         """`starts` is how often the call began and left no result. A `Judged` call may run."""
@@ -92,7 +93,8 @@ class Checkpoint:
             search_path=mission.charter.search_path,
             settings=task.execute_config.tools_policies,
             last_seen=partial(self._last_seen, mission.id),
-            approved=mission.charter.envelope is None,
+            approved=not mission.stacks[task.id].envelopes,
+            children=partial(Children, self._stores, mission, pending.request, pending.key),
         )
         try:
             if tool.screen:
@@ -100,7 +102,7 @@ class Checkpoint:
         except ToolError as error:
             verdict = Verdict(action=Action.DENY, envelope="", rule="tool", reason=str(error))
             return Judged(tool, args, call, verdict, context)
-        ungated = tool.toolset == "mission"
+        ungated = tool.toolset == "mission" and tool is not START
         verdict = _UNGATED if ungated else context.judge.judge(call, context.root)
         if verdict.action is Action.ALLOW:
             cleared = replace(context, argv=verdict.argv)
@@ -186,7 +188,7 @@ class Checkpoint:
         return Asking(ask, shown.text, judged)
 
     async def _last_seen(self, mission: str, path: str) -> Seen | None:
-        version = await self._ledger.last_seen(mission, path)
+        version = await self._stores.ledger.last_seen(mission, path)
         return Seen(**version._asdict()) if version else None
 
 

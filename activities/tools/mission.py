@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from remit.activities.requests import Awaited
 from remit.activities.tools.tool import Arguments, Context, Output, Preview, Tool, ToolError
 from remit.store.missions import Ended
 
@@ -15,8 +16,15 @@ Lines = Annotated[list[Line], Field(max_length=200)]
 class Noted(Output):
     """The ledger gets `note`, in the same write as the call's result."""
 
-    kind: Literal["report", "plan"]
+    kind: Literal["report", "plan", "child"]
     note: dict[str, Any]
+
+
+class Awaiting(Output):
+    """No result yet. The call is made again once there is news of the child."""
+
+    child: Awaited
+    agent: str = ""
 
 
 class Finished(Output):

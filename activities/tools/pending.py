@@ -7,6 +7,7 @@ from typing import Any
 from remit.activities.pinned import PinnedMission
 from remit.activities.requests import ToolRequest
 from remit.activities.tools.builtin import BUILTIN
+from remit.activities.tools.delegation import START
 from remit.definitions.chain import Task, ToolUse
 from remit.policies.compute import Spend
 from remit.store.transcripts import History
@@ -31,7 +32,7 @@ class Pending:
     @property
     def cost(self) -> Spend:
         """Every call counts, a refused one too, but an agent can always report and finish."""
-        free = self.name.startswith("mission.") and self.name in BUILTIN
+        free = self.name.startswith("mission.") and BUILTIN.get(self.name) not in (None, START)
         return Spend(tool_calls=0 if free else 1)
 
 

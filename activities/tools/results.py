@@ -7,7 +7,7 @@ from remit.activities.journal import Journal
 from remit.activities.requests import Ending, Failure, Outcome, literal
 from remit.activities.tools.catalogue import Catalogue
 from remit.activities.tools.checkpoint import Judged
-from remit.activities.tools.mission import Finished, Noted
+from remit.activities.tools.mission import Awaiting, Finished, Noted
 from remit.activities.tools.pending import Pending
 from remit.activities.tools.tool import Output
 from remit.activities.values import Draft, as_text, cut, draft, draft_history
@@ -30,6 +30,16 @@ class Results:
         entry = Entry(key=f"{pending.key}/start/{starts}", kind="call", data=data)
         if not await self._journal.note(pending.mission.id, [entry], [new.item for new in drafts]):
             raise StoreDown("another attempt has started this call")
+
+    async def defer(self, pending: Pending, judged: Judged, output: Awaiting) -> Outcome:
+        """The ledger has a child's start, with its verdict, long before the call has a result."""
+        if output.child.opening:
+            data, drafts = self._describe(pending, judged)
+            child = output.child.mission
+            data |= {"child": child, "text": f"started mission {child} for agent {output.agent}"}
+            entry = Entry(key=f"{pending.key}/started", kind="child", data=data)
+            await self._journal.note(pending.mission.id, [entry], [new.item for new in drafts])
+        return Outcome(awaits=output.child)
 
     async def settle(
         self,

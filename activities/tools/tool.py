@@ -11,6 +11,7 @@ from pydantic import ConfigDict, ValidationError
 from remit.policies.frozen import Frozen
 
 if TYPE_CHECKING:
+    from remit.activities.children import Children
     from remit.activities.sandbox.sandbox import Sandbox
     from remit.policies.containment import Root
     from remit.policies.judge import Judge
@@ -50,6 +51,10 @@ class Preview(Frozen):
     """All of what will run: the whole command, or the diff of the edit."""
 
 
+def _childless() -> Children:
+    raise ToolError("this mission cannot start others")
+
+
 @dataclass(frozen=True)
 class Context:
     """All that one call may use."""
@@ -67,6 +72,7 @@ class Context:
     """A person approved this very call, or the mission runs with `--auto`."""
     argv: tuple[str, ...] | None = None
     """`Verdict.argv`."""
+    children: Callable[[], Children] = _childless
 
 
 A = TypeVar("A", bound=Arguments)

@@ -12,6 +12,7 @@ from remit.cli.options import (
     Timeout,
     Workspace,
     group,
+    registered_agents,
     seconds,
     with_remit,
 )
@@ -65,7 +66,7 @@ def run(
     given = Options(
         target, intent, policy, auto, source, input_type, var or (), workspace, backend, model
     )
-    order = read_order(Home.from_environment(), given)
+    order = read_order(Home.from_environment(), given, registered_agents())
     from remit.cli import running
 
     raise typer.Exit(with_remit(lambda remit: running.run(remit, order, limit, as_json)))
@@ -99,7 +100,7 @@ def fire(
     given = Options(
         target, intent or "", policy, auto, source, input_type, var or (), workspace, backend, model
     )
-    order = read_order(Home.from_environment(), given)
+    order = read_order(Home.from_environment(), given, registered_agents())
     from remit.cli import running
 
     raise typer.Exit(with_remit(lambda remit: running.fire(remit, order, wait, limit, as_json)))

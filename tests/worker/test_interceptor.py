@@ -30,11 +30,15 @@ class CallsAnything:
         )
 
 
+def parts_of(client):
+    return assemble(client.database, Sandbox(None, (), frozenset()), Keys(), client.stack.home)
+
+
 def failure_of(remit, name, intercepted, more=()):
     async def work(client):
         temporal, queue = await client.temporal(), uuid.uuid4().hex
         async with (
-            assemble(client.database, Sandbox(None, (), frozenset()), Keys(), ()) as parts,
+            parts_of(client) as parts,
             Worker(
                 temporal,
                 task_queue=queue,
@@ -53,7 +57,7 @@ def failure_of(remit, name, intercepted, more=()):
 
 def test_every_registered_activity_has_a_class(remit):
     async def names(client):
-        async with assemble(client.database, Sandbox(None, (), frozenset()), Keys(), ()) as parts:
+        async with parts_of(client) as parts:
             return {function.__name__ for function in parts.activities}
 
     assert remit.use(names) == set(CLASSES)

@@ -48,7 +48,7 @@ async def serve(home: Home, bwrap: Path | None) -> None:
     sandbox = Sandbox(bwrap, home.closed, frozenset({home.temporal_port}))
     take_keys = partial(_take_keys, identity, database, keys)
     async with (
-        assemble(database, sandbox, keys, home.closed) as parts,
+        assemble(database, sandbox, keys, home) as parts,
         build_worker(client, TASK_QUEUE, parts),
         await asyncio.start_unix_server(take_keys, handover.address(home), limit=1 << 22),
     ):

@@ -11,6 +11,7 @@ class Home:
         self.path = path.expanduser().resolve()
         self.state = self.path / "state"
         self.postgres = self.state / "postgres"
+        self.checkouts = self.path / "checkouts"
 
     @classmethod
     def from_environment(cls) -> Self:
