@@ -1,6 +1,5 @@
-"""Pins an order in the store and starts its workflow."""
+"""Pins an order in the store and starts its workflow, once for each idempotency key."""
 
-import hashlib
 import os
 import secrets
 from collections.abc import Mapping
@@ -8,27 +7,69 @@ from typing import NamedTuple
 
 from remit.cli.charters import draw_up
 from remit.cli.client import Remit, whoami
+from remit.cli.idempotency import digests_of, scoped_key
 from remit.cli.orders import Order
 from remit.cli.text import shortened
+from remit.policies.problems import Invalid
+from remit.store.idempotency import Claim, IdempotencyKeys
 from remit.store.missions import Mission, Origin
 from remit.worker.launch import launch
+
+_FAILED = "firing it failed"
 
 
 class Fired(NamedTuple):
     mission: Mission
-    missing_key: str | None
+    missing_key: str | None = None
+    note: str = ""
+    """What the idempotency key made of this firing, for people."""
 
 
 async def fire(remit: Remit, order: Order, environ: Mapping[str, str] = os.environ) -> Fired:
+    mission = secrets.token_hex(6)
+    if order.options.idempotency_key is None:
+        return await _start(remit, order, environ, mission)
+    keys, key, digests = IdempotencyKeys(remit.database), scoped_key(order), digests_of(order)
+    async with keys.held(key) as claim:
+        earlier = await _settled(remit, claim.mission) if claim else None
+        if claim and earlier and earlier.status != "abandoned":
+            if changed := [part for part in digests if digests[part] != claim.digests.get(part)]:
+                raise Invalid(
+                    f"this idempotency key fired mission {earlier.id}, which has another "
+                    f"{' and '.join(changed)}. Pass a new key, or the same order."
+                )
+            state = "attached to it" if earlier.status == "open" else "this is how it ended"
+            return Fired(earlier, note=f"this key has fired mission {earlier.id} before: {state}")
+        await keys.claim(key, Claim(mission=mission, digests=digests))
+        fired = await _start(remit, order, environ, mission)
+    if earlier:
+        note = f"this key's mission {earlier.id} was abandoned ({earlier.reason}): starting afresh"
+        return fired._replace(note=note)
+    return fired
+
+
+async def _start(remit: Remit, order: Order, environ: Mapping[str, str], mission: str) -> Fired:
     charter, missing_key = await draw_up(remit, order, environ)
-    key = order.options.idempotency_key
-    mission = hashlib.sha256(key.encode()).hexdigest()[:12] if key else secrets.token_hex(6)
     origin = Origin(intent=shortened(order.intent, 1000), fired_by=whoami())
     temporal = await remit.temporal()
     try:
         await launch(temporal, remit.missions, mission, charter, origin, order.input)
     except BaseException:
         # Should it have started after all, it finds itself ended and runs nothing.
-        await remit.missions.end(mission, "abandoned", "firing it failed")
+        await remit.missions.end(mission, "abandoned", _FAILED)
         raise
     return Fired(await remit.missions.get(mission), missing_key)
+
+
+async def _settled(remit: Remit, mission: str) -> Mission | None:
+    """While its key is held nobody is firing it, so a workflow that is not there never will be."""
+    try:
+        found = await remit.missions.get(mission)
+    except LookupError:
+        return None
+    if found.status != "open":
+        return found
+    await remit.reconcile(found)
+    if not await remit.describe(mission):
+        await remit.missions.end(mission, "abandoned", _FAILED)
+    return await remit.missions.get(mission)
