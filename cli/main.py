@@ -10,6 +10,7 @@ import typer
 import remit
 from remit.cli.commands import agents, approvals, missions, policies, registries, stack
 from remit.cli.options import require_utf8
+from remit.cli.runner_log import defuse_output
 from remit.cli.text import one_line, say, tell
 from remit.policies.problems import Invalid
 
@@ -59,6 +60,7 @@ def _remit(
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    defuse_output()
     try:
         require_utf8(*sys.argv[1:])
         _app("".join(sys.argv[1:2]))(prog_name="remit")

@@ -20,6 +20,7 @@ class Config(Authored):
     default_alt_model: str = Field("", alias="default-alt-model")
     default_mission_policy: str = Field("default", alias="default-mission-policy")
     workspace_variables: str = Field("", alias="workspace-variables")
+    inbox_url: str = Field("", alias="inbox-url")
     approval_ceiling: str = Field("7d", alias="approval-ceiling")
 
     @field_validator("approval_ceiling")

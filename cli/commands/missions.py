@@ -39,6 +39,10 @@ InputType = Annotated[
 Variables = Annotated[
     list[str] | None, typer.Option("--var", metavar="K=V", help="Sets {{var:K}}. Repeatable.")
 ]
+IdempotencyKey = Annotated[
+    str | None,
+    typer.Option(metavar="KEY", help="A second firing with this key attaches to the first."),
+]
 BackendName = Annotated[str | None, typer.Option(metavar="NAME", help="In place of the default.")]
 
 
@@ -53,6 +57,7 @@ def run(
     workspace: Workspace = None,
     backend: BackendName = None,
     model: BackendName = None,
+    idempotency_key: IdempotencyKey = None,
     timeout: Timeout = None,
     as_json: Json = False,
 ) -> None:
@@ -64,7 +69,8 @@ def run(
 
     limit = seconds(timeout)
     given = Options(
-        target, intent, policy, auto, source, input_type, var or (), workspace, backend, model
+        *(target, intent, policy, auto, source, input_type, var or (), workspace, backend, model),
+        idempotency_key=idempotency_key,
     )
     order = read_order(Home.from_environment(), given, registered_agents())
     from remit.cli import running
@@ -84,6 +90,7 @@ def fire(
     workspace: Workspace = None,
     backend: BackendName = None,
     model: BackendName = None,
+    idempotency_key: IdempotencyKey = None,
     wait: Annotated[
         bool, typer.Option("--wait", help="Watch it. Ctrl-C leaves it running.")
     ] = False,
@@ -98,7 +105,9 @@ def fire(
     if timeout and not wait:
         raise Invalid("--timeout says how long to watch. Add --wait, or leave it out.")
     given = Options(
-        target, intent or "", policy, auto, source, input_type, var or (), workspace, backend, model
+        *(target, intent or "", policy, auto, source, input_type, var or ()),
+        *(workspace, backend, model),
+        idempotency_key=idempotency_key,
     )
     order = read_order(Home.from_environment(), given, registered_agents())
     from remit.cli import running
