@@ -1,0 +1,1 @@
+"""Disposable worktrees: making one, reading what changed in it, and landing that."""
