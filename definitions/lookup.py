@@ -33,8 +33,14 @@ class Library:
     """Reads a file when it is first needed. Make a new one to see later edits."""
 
     def __init__(
-        self, home: Path, workspace: Path, registered: Iterable[ExternalAgent] = ()
+        self,
+        home: Path,
+        workspace: Path,
+        registered: Iterable[ExternalAgent] = (),
+        unstated: str = "ask_always",
     ) -> None:
+        """`unstated` is the posture of a declaration that states none."""
+        self.unstated = unstated
         self.registered = {agent.name: agent for agent in registered}
         self.home, self.workspace = home, workspace
         self.directories = directories(home, workspace)
@@ -105,7 +111,9 @@ class Library:
             # Imported late: the YAML reader and the compiler are slow to load.
             from remit.definitions.declared.compiler import compile_agent
 
-            agent = compile_agent(source, self.shelf, self.directories.get(Tier.WORKSPACE))
+            agent = compile_agent(
+                source, self.shelf, self.directories.get(Tier.WORKSPACE), self.unstated
+            )
         else:
             agent = Agent.read(regular(source.path) if source.name else source.path)
         return agent.model_copy(update={"source": source.label, "tier": source.tier})

@@ -94,6 +94,7 @@ class Checkpoint:
             settings=task.execute_config.tools_policies,
             last_seen=partial(self._last_seen, mission.id),
             approved=not mission.stacks[task.id].envelopes,
+            write_run=bool(mission.charter.writes),
             children=partial(Children, self._stores, mission, pending.request, pending.key),
         )
         try:

@@ -72,6 +72,8 @@ class Context:
     """A person approved this very call, or the mission runs with `--auto`."""
     argv: tuple[str, ...] | None = None
     """`Verdict.argv`."""
+    write_run: bool = False
+    """No host is in reach and git's own files are read-only, whoever approves."""
     children: Callable[[], Children] = _childless
 
 

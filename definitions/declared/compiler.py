@@ -33,13 +33,13 @@ class _Bounds(NamedTuple):
     rounds: int
 
 
-def compile_agent(source: Source, shelf: Envelopes, project: Path | None) -> Agent:
+def compile_agent(source: Source, shelf: Envelopes, project: Path | None, unstated: str) -> Agent:
     """`project` is the workspace's `.remit/`. Raises `Invalid` with the warnings too."""
     problems: list[Problem] = []
     agent = None
     try:
         root = read_tree(source.path, problems)
-        agent = _Compiler(root, source, shelf, project, problems).agent()
+        agent = _Compiler(root, source, shelf, project, unstated, problems).agent()
     except Invalid as invalid:
         problems += invalid.problems
     problems = sorted(dict.fromkeys(problems), key=lambda problem: problem.warning)
@@ -55,10 +55,11 @@ class _Compiler:
         source: Source,
         shelf: Envelopes,
         project: Path | None,
+        unstated: str,
         problems: list[Problem],
     ) -> None:
         self.root, self.source, self.shelf, self.project = root, source, shelf, project
-        self.problems = problems
+        self.unstated, self.problems = unstated, problems
         self.name = source.prefix + root.declaration.fields.name
         self.layers = layers_for(self.name, shelf, problems)
         self.settings = settle(self.layers, source.tier)
@@ -73,7 +74,7 @@ class _Compiler:
         fields, _, front = self.root.declaration
         if fields.name and self.source.name not in ("", self.name):
             raise Invalid(front.problem(("name",), "write it as plain text on one line."))
-        start = _Bounds(Reach(), "ask_always", self.settings.chain.main_rounds)
+        start = _Bounds(Reach(), self.unstated, self.settings.chain.main_rounds)
         bounds = self.add(self.root, self.name, start)
         counts = {} if self.root.children else self.counts(self.root, self.name, bounds)
         prompt = self.prompt(self.root.failure or tasks.EXPLAIN, counts)
@@ -131,7 +132,8 @@ class _Compiler:
             message = f"the envelope {self.name} ({self.replacement.source}) replaces this posture."
             self.problems.append(declaration.document.problem(("posture",), message, warning=True))
         # A router's posture passes to a branch that states none only if that narrows it.
-        posture = posture or ("read_only" if outer.posture == "read_only" else "ask_always")
+        narrows = outer.posture in ("read_only", "ask_always")
+        posture = posture or (outer.posture if narrows else self.unstated)
         rounds = min(outer.rounds, declaration.fields.max_turns or outer.rounds)
         return _Bounds(names.reach().within(outer.reach), posture, rounds)
 
