@@ -23,6 +23,10 @@ class Addition(Frozen):
     """How many of the oldest messages leave the model's view. The store keeps them."""
     keep: int | None = None
     """The index of one of those that stays."""
+    summary: str = ""
+    """Stands ahead of what is left, in place of those that went."""
+    afresh: bool = False
+    """The instructions so far no longer hold."""
     instruction: tuple[str, str] | None = None
     """A task's id and its system instruction, which replaces that task's earlier one."""
     messages: tuple[Message, ...] = ()
@@ -59,8 +63,12 @@ class History:
         for addition in additions:
             if addition.drop:
                 kept = [] if addition.keep is None else [messages[addition.keep]]
+                if addition.summary:
+                    kept.insert(0, Message(role="user", content=addition.summary))
                 tokens += count_tokens(kept) - count_tokens(messages[: addition.drop])
                 messages[: addition.drop] = kept
+            if addition.afresh:
+                instructions = ()
             if new := addition.instruction:
                 instructions = (new, *(old for old in instructions if old[0] != new[0]))
             messages += addition.messages
@@ -96,6 +104,12 @@ class Transcripts:
     async def value(self, mission: str, key: str) -> Any:
         query = "SELECT body FROM items WHERE mission = $1 AND key = $2"
         return json.loads((await self._database.fetch(query, mission, key))[0][0])
+
+    async def values(self, mission: str, keys: Iterable[str]) -> dict[str, Any]:
+        """Those that there are. A step of a conversation comes as the JSON of its `Addition`."""
+        query = "SELECT key, body FROM items WHERE mission = $1 AND key = ANY($2)"
+        rows = await self._database.fetch(query, mission, list(keys))
+        return {key: json.loads(body) for key, body in rows}
 
     async def history(self, mission: str, key: str) -> History:
         if found := self._cache.get(mission, {}).get(key):
