@@ -39,10 +39,12 @@ class Logins:
 
     async def add_token(self, person: str) -> str | None:
         """None if that person has one."""
-        return await self._add("token", person, None)
+        token = _secret("token")
+        return token if await self._add(token, "token", person, None) else None
 
-    async def add_link(self, person: str) -> str | None:
-        return await self._add("link", person, LINK_LIFE)
+    async def add_link(self, person: str) -> str:
+        await self._add(code := _secret("link"), "link", person, LINK_LIFE)
+        return code
 
     async def tokens(self) -> list[Token]:
         rows = await self._database.fetch(
@@ -78,14 +80,13 @@ class Logins:
         query = "DELETE FROM logins WHERE sha256 = $1 AND kind = 'session'"
         await self._database.fetch(query, _hash(session))
 
-    async def _add(self, kind: str, person: str, life: timedelta | None) -> str | None:
-        secret = _secret(kind)
+    async def _add(self, secret: str, kind: str, person: str, life: timedelta | None) -> bool:
         added = await self._database.fetch(
             "INSERT INTO logins (sha256, kind, person, expires_at)"
             " VALUES ($1, $2, $3, now() + $4) ON CONFLICT DO NOTHING RETURNING kind",
             *(_hash(secret), kind, person, life),
         )
-        return secret if added else None
+        return bool(added)
 
 
 def _secret(kind: str) -> str:

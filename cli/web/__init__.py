@@ -1,0 +1,1 @@
+"""The inbox: server-rendered pages over the client that the commands use."""
