@@ -3,26 +3,34 @@
 import os
 import signal
 import sys
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
 import remit
-from remit.cli.commands import agents, approvals, missions, policies, registries, stack
 from remit.cli.options import require_utf8
 from remit.cli.runner_log import defuse_output
 from remit.cli.text import one_line, say, tell
 from remit.policies.problems import Invalid
 
-_COMMANDS = (missions.run, agents.vet, stack.init, stack.doctor, stack.up, stack.down, stack.status)
-_GROUPS = {
-    "mission": missions.app,
-    "approvals": approvals.app,
-    "agent": agents.app,
-    "policy": policies.app,
-    "config": stack.config_app,
-    "backend": registries.backend_app,
-    "mcp": registries.mcp_app,
+# Each with its module in `commands/`, and the function or group there.
+_COMMANDS = {
+    "run": "missions.run",
+    "vet": "agents.vet",
+    "init": "stack.init",
+    "doctor": "stack.doctor",
+    "up": "stack.up",
+    "down": "stack.down",
+    "status": "stack.status",
+    "mission": "missions.app",
+    "approvals": "approvals.app",
+    "agent": "agents.app",
+    "policy": "policies.app",
+    "config": "stack.config_app",
+    "backend": "registries.backend_app",
+    "mcp": "registries.mcp_app",
+    "web": "web.app",
 }
 
 
@@ -35,13 +43,13 @@ def _app(wanted: str) -> typer.Typer:
         pretty_exceptions_enable=False,
     )
     app.callback()(_remit)
-    known = wanted in _GROUPS or any(command.__name__ == wanted for command in _COMMANDS)
-    for command in _COMMANDS:
-        if command.__name__ == wanted or not known:
-            app.command()(command)
-    for name, group in _GROUPS.items():
-        if name == wanted or not known:
-            app.add_typer(group, name=name)
+    for name in [wanted] if wanted in _COMMANDS else _COMMANDS:
+        module, _, attribute = _COMMANDS[name].partition(".")
+        found = getattr(import_module(f"remit.cli.commands.{module}"), attribute)
+        if isinstance(found, typer.Typer):
+            app.add_typer(found, name=name)
+        else:
+            app.command(name)(found)
     return app
 
 
