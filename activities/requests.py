@@ -154,6 +154,8 @@ class Outcome(Frozen):
     seconds: float = 0
     call: str = ""
     """The call that this settles."""
+    settled: tuple[str, ...] = ()
+    """Of an external agent's turn: the calls whose answers are used up."""
     failure: Failure | None = None
     ending: Ending | None = None
     asks: tuple[Ask, ...] = ()

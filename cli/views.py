@@ -165,6 +165,7 @@ def _call_lines(entry: Entry) -> list[str]:
     if data["tool"].startswith("mission.") and data.get("status") in ("ok", "answered"):
         return []
     call = f"{data['tool']} {shortened(arguments_of(entry), 120)}".strip()
+    call += ", unasked" if data.get("unasked") else ""
     if entry.kind == "call":
         return [one_line(f"running {call}")]
     if data["status"] == "ok":

@@ -52,7 +52,7 @@ class Calls:
                 asking=tuple(ask.call for ask in state.open.values()),
                 closed_children=self._family.closed,
             )
-            outcome = await self._dispatch("call_tool", request, cursor, quick)
+            outcome = await self.dispatch("call_tool", request, cursor, quick)
             if outcome.asks:
                 await self._gate.ask(*outcome.asks)
             elif outcome.awaits:
@@ -72,7 +72,7 @@ class Calls:
                 fallback=bool(falls_back and failures >= falls_back),
                 squeeze=squeeze,
             )
-            outcome = await self._dispatch("call_model", request, cursor)
+            outcome = await self.dispatch("call_model", request, cursor)
             if outcome.exhausted:
                 continue
             if not (failure := outcome.failure):
@@ -111,7 +111,7 @@ class Calls:
             "timeout": step.timeout - cursor.seconds if step.timeout else None,
         }
 
-    async def _dispatch(
+    async def dispatch(
         self, name: str, request: ModelRequest | ToolRequest, cursor: Cursor, quick: bool = False
     ) -> Outcome:
         outcome = await self._control.work(name, request, quick)

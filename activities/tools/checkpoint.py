@@ -80,7 +80,7 @@ class Checkpoint:
 
     async def _judge(self, pending: Pending, arguments: Any) -> Judged:
         mission, task = pending.mission, pending.task
-        tool = await self._catalogue.find(mission, task, pending.name)
+        tool = pending.tool or await self._catalogue.find(mission, task, pending.name)
         args = tool.read(arguments)
         # The envelope sees the arguments as the tool will: `"yes"` has become `true` by now.
         judged = args.model_dump(mode="json", by_alias=True, exclude_unset=True)

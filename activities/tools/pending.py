@@ -1,14 +1,16 @@
 """The tool calls that a request refers to, read from the store."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from remit.activities.pinned import PinnedMission
 from remit.activities.requests import ToolRequest
 from remit.activities.tools.builtin import BUILTIN
 from remit.activities.tools.delegation import START
+from remit.activities.tools.tool import Tool
 from remit.definitions.chain import Task, ToolUse
+from remit.definitions.messages import Message
 from remit.policies.compute import Spend
 from remit.store.transcripts import History
 
@@ -24,6 +26,12 @@ class Pending:
     history: History | None = None
     """The conversation that awaits the result, unless a `tools` task makes the call."""
     call_id: str = ""
+    tool: Tool[Any] | None = None
+    """Stands in for a call that an external agent runs itself."""
+    said: tuple[Message, ...] = ()
+    """The reply that made the call, where `history` does not have it yet."""
+    marks: dict[str, Any] = field(default_factory=dict)
+    """Added to its ledger entries."""
 
     @property
     def task(self) -> Task:

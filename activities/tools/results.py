@@ -52,7 +52,7 @@ class Results:
         key, succeeded = pending.key, status in ("ok", "answered")
         data, drafts = self._describe(pending, judged)
         data |= {"status": status, "seconds": seconds}
-        if judged and judged.call.toolset == "local_shell" and status == "ok":
+        if judged and judged.call.toolset == "local_shell" and isinstance(output.value, dict):
             data["exit_code"] = output.value["exit_code"]
         fields: dict[str, Any] = {"call": key, "spent": pending.cost, "seconds": seconds}
         error = None if succeeded else as_text(output.value)
@@ -63,7 +63,7 @@ class Results:
             if seen and not content.endswith(text):
                 seen = seen._replace(whole=False)
             result = Message(role="tool", call_id=pending.call_id, content=content)
-            addition = Addition(messages=(result,))
+            addition = Addition(messages=(*pending.said, result))
             drafts.append(draft_history(key, pending.request.value, pending.history, addition))
             fields["value"] = drafts[-1].ref
         elif succeeded:
@@ -107,7 +107,7 @@ class Results:
         self, pending: Pending, judged: Judged | None
     ) -> tuple[dict[str, Any], list[Draft]]:
         """For the ledger. Arguments that are long or hold a secret go beside the transcript."""
-        data: dict[str, Any] = {"task": pending.task.id}
+        data: dict[str, Any] = {"task": pending.task.id, **pending.marks}
         if judged is None:
             name, given = pending.name, pending.arguments
             excerpt = self._journal.excerpt
