@@ -123,7 +123,9 @@ class Children:
         )
         ancestor = Ancestor(mission=parent.id, envelopes=above.stack(own), caps=caps)
         placed = {"ancestors": (*above.ancestors, ancestor), "fired_at": datetime.now(UTC)}
-        return above.model_copy(update={**dict(role), "envelope": envelope, **placed})
+        return above.model_copy(
+            update={**dict(role), "envelope": envelope, "converses": False, **placed}
+        )
 
     async def _children(self) -> dict[str, str]:
         family = await self._families.members(self._parent.first)

@@ -164,5 +164,7 @@ class Outcome(Frozen):
     """Nothing ran."""
     used: Spend | None = None
     """What counted against that cap."""
+    compacted: Ref | None = None
+    """The model summed up the conversation, and is to be called again with this."""
     awaits: Awaited | None = None
     """The call has no result until this child asks or ends."""

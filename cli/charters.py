@@ -49,7 +49,7 @@ async def draw_up(remit: Remit, order: Order, environ: Mapping[str, str] = os.en
     )
     await remit.missions.pin(pen.bodies)
     roles = (role, *(roster.agents.values() if roster else ()))
-    held = remit.hold_keys({name for each in roles for name in _variables(each)})
+    held = remit.hold_keys({name for each in roles for name in variables_needed(each)})
     key = needed_key(role.backends[0], held) if role.backends else None
     return Drawn(charter, None if key in held else key)
 
@@ -172,7 +172,7 @@ def _may_delegate(order: Order) -> bool:
     return not agent.hosted and not barred and (any(offered) or any(called))
 
 
-def _variables(role: Role) -> list[str]:
+def variables_needed(role: Role) -> list[str]:
     needed = [*map(variables_of, role.backends), *(each.variables for each in role.mcp_servers)]
     return [
         name for names in (*needed, role.hosted.variables if role.hosted else ()) for name in names

@@ -120,6 +120,11 @@ def entry_lines(entry: Entry) -> list[str]:
             return [one_line(f"fired {card.agent} under envelope {envelope_of(card)}{model}")]
         case "turn":
             return [f"turn {data['number']}: reminded to give a verdict"] * (data["number"] > 1)
+        case "prompt":
+            return [one_line(f"prompt {data['number']}, by {data['by']}"), quoted(data["text"])]
+        case "turn_end":
+            ended = f"turn {data['number']} {data['status']}: {data['text']}"
+            return [one_line(ended.removesuffix(": "))]
         case "model" if "error" in data:
             return [one_line(f"model call failed: {data['error']}")]
         case "model":

@@ -62,6 +62,8 @@ class Charter(Role):
     """A write run and a mission on a `repo` work in a checkout of their own instead."""
     writes: WriteRun | None = None
     repo: Repo | None = None
+    converses: bool = False
+    """A conversation: a person's prompts drive it, and it has no verdict to give."""
     search_path: str
     queue: str
     ceiling_s: float

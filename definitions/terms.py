@@ -16,6 +16,7 @@ class Terms(Frozen):
     caps: tuple[Cap, ...]
     answerers: Answerers
     ceiling_s: float
+    converses: bool = False
     speaks_acp: bool = False
     headless: bool = False
     writes: bool = False
@@ -44,6 +45,7 @@ def terms_of(charter: Charter, chain: Chain, envelopes: Mapping[Pinned, Envelope
         caps=tuple(dict.fromkeys((*caps_of(named(charter.stack(charter.own_envelope))), *turns))),
         answerers=answerers_of(named(pins_of(charter))),
         ceiling_s=charter.ceiling_s,
+        converses=charter.converses,
         speaks_acp=bool(hosted and not hosted.headless),
         headless=bool(hosted and hosted.headless),
         writes=bool(charter.writes and not charter.ancestors),

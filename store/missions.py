@@ -133,9 +133,10 @@ class Missions:
         return await self._read("ending", "id >= $1 AND id < $2 LIMIT 5", *prefix_range(prefix))
 
     async def latest(self, limit: int, status: Status | None = None) -> list[Mission]:
-        """Without their outputs, which can be large."""
+        """Without their outputs, which can be large. Conversations are left out."""
         reason = "(SELECT data FROM ledger WHERE mission = id AND key = 'ended')"
         where, args = ("status = $2", [status]) if status else ("true", [])
+        where += " AND NOT EXISTS (SELECT FROM conversations c WHERE c.id = missions.id)"
         return await self._read(reason, f"{where} ORDER BY fired_at DESC LIMIT $1", limit, *args)
 
     async def charter(self, mission: str, status: Status | None = None) -> Charter:

@@ -41,6 +41,8 @@ CLASSES: Mapping[str, Class] = {
     "call_tool": Class.TOOL,
     "call_model": Class.MODEL,
     "open_turn": Class.VALUE,
+    "open_prompt": Class.RECORD,
+    "close_turn": Class.RECORD,
     "prepare_input": Class.VALUE,
     "print_line": Class.VALUE,
     "read_as_text": Class.VALUE,

@@ -11,6 +11,7 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from remit.activities.budgets import Budgets
 from remit.activities.children import Stores
+from remit.activities.conversations import Prompts
 from remit.activities.journal import Journal
 from remit.activities.keys import Keys
 from remit.activities.models.call import ModelCalls
@@ -68,9 +69,12 @@ async def assemble(
     models = ModelCalls(providers, catalogue, budgets, journal, values, database)
     rendering = Rendering(pinned, catalogue, journal, values)
     records = Records(stores, journal, values, release)
+    prompts = Prompts(ledger, journal, values)
     activities: list[Callable[..., Any]] = [
         tools.call_tool,
         models.call_model,
+        prompts.open_prompt,
+        prompts.close_turn,
         rendering.open_turn,
         rendering.prepare_input,
         rendering.print_line,

@@ -75,6 +75,9 @@ class Calls:
             outcome = await self.dispatch("call_model", request, cursor)
             if outcome.exhausted:
                 continue
+            if outcome.compacted:
+                cursor.working = self._progress.history = value = outcome.compacted
+                continue
             if not (failure := outcome.failure):
                 return outcome
             tries += 1
@@ -136,7 +139,8 @@ class Calls:
         """Returns only if a person grants the budget again."""
         progress, mission = self._progress, workflow.info().workflow_id
         reason = cap.describe(used, progress.renewals)
-        if cap.pauses:
+        # Whoever can prompt could as well start a new conversation.
+        if cap.pauses or self._terms.converses:
             call = f"{cap.name}:{progress.renewals.get(cap.name, 0)}"
             digest = hashlib.sha256(f"{mission}:{call}".encode()).hexdigest()
             answer = await self._gate.ask(

@@ -28,6 +28,9 @@ _REGULAR: workflow.ActivityConfig = {
     "cancellation_type": workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
 }
 
+INTERRUPTED = Ending(status="abandoned", reason=literal("the turn was cancelled"))
+"""A stop that ends only a conversation's turn."""
+
 R = TypeVar("R")
 
 
@@ -47,7 +50,15 @@ class Control:
         """How many are open."""
         self._local_run = 0
 
+    def interrupt(self) -> None:
+        self.stopped = self.stopped or INTERRUPTED
+
+    def resume(self) -> None:
+        if self.stopped is INTERRUPTED:
+            self.stopped = None
+
     def stop(self, reason: str) -> None:
+        self.resume()
         self.stopped = self.stopped or Ending(status="abandoned", reason=literal(reason))
 
     def check(self) -> None:

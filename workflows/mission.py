@@ -14,12 +14,15 @@ from remit.definitions.answers import ANSWER_SIGNAL
 from remit.policies.compute import USUAL_TURNS, Spend
 from remit.workflows.calls import Calls
 from remit.workflows.control import Control, Ended, Rollover, bookkeep
+from remit.workflows.conversation import Conversation
 from remit.workflows.family import Family
 from remit.workflows.gate import Gate
 from remit.workflows.names import (
     BOARD_MEMO,
+    CANCEL_SIGNAL,
     MISSION_WORKFLOW,
     NEWS_SIGNAL,
+    PROMPT_SIGNAL,
     REVIEW_SIGNAL,
     STOP_SIGNAL,
 )
@@ -40,6 +43,9 @@ class MissionWorkflow:
         parts = self._terms, self._progress, self._control, self._gate
         self._calls = Calls(*parts, self._family)
         self._turns = Turns(*parts, self._calls)
+        self._conversation = Conversation(
+            self._progress, self._control, self._gate, self._calls, self._family, self._turns
+        )
         self._review = Review(self._progress, self._control) if self._terms.writes else None
 
     @workflow.run
@@ -65,6 +71,8 @@ class MissionWorkflow:
         payload = args[0].payload if args else Payload()
         if name == ANSWER_SIGNAL:
             self._gate.hear(payload)
+        elif name in (PROMPT_SIGNAL, CANCEL_SIGNAL):
+            self._conversation.hear(name, payload)
         elif name == NEWS_SIGNAL:
             self._family.hear()
         elif name == REVIEW_SIGNAL and self._review:
@@ -80,6 +88,8 @@ class MissionWorkflow:
         try:
             if self._review:
                 await self._review.prepare()
+            if self._terms.converses:
+                await self._conversation.hold()
             ending = await (self._drive() if self._terms.is_agent else self._run_plain_chain())
         except Ended as ended:
             ending = ended.ending

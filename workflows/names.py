@@ -3,6 +3,8 @@
 MISSION_WORKFLOW = "mission"
 REVIEW_WORKFLOW = "review"
 STOP_SIGNAL = "stop"
+PROMPT_SIGNAL = "prompt"
+CANCEL_SIGNAL = "cancel"
 NEWS_SIGNAL = "news"
 REVIEW_SIGNAL = "review"
 BOARD_MEMO = "board"

@@ -39,6 +39,16 @@ class GateState(State):
     entries: int = 0
 
 
+class Talk(State):
+    """A conversation's prompts are numbered from 1. Each of these is the highest so far."""
+
+    said: int = 0
+    cancelled: int = 0
+    paid: int = 0
+    """Counted against `maxTurns`."""
+    ended: int = 0
+
+
 class Progress(State):
     spend: Spend = Field(default_factory=Spend)
     renewals: dict[str, int] = Field(default_factory=dict)
@@ -49,6 +59,7 @@ class Progress(State):
     history: Ref | None = None
     cursor: Cursor | None = None
     gate: GateState = Field(default_factory=GateState)
+    talk: Talk = Field(default_factory=Talk)
 
 
 class Start(Opening):

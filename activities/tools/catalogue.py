@@ -10,6 +10,7 @@ from remit.activities.pinned import PinnedMission
 from remit.activities.tools import delegation
 from remit.activities.tools.builtin import BUILTIN
 from remit.activities.tools.mcp.toolset import McpSessions
+from remit.activities.tools.mission import FINISH
 from remit.activities.tools.tool import Tool, ToolError
 from remit.definitions.chain import Task
 from remit.definitions.servers import McpServer
@@ -100,13 +101,15 @@ def _grants(mission: PinnedMission, task: Task, toolset: str) -> bool:
     return granted(patterns, toolset)
 
 
-def _hides(task: Task, tool: Tool[Any]) -> bool:
+def _hides(mission: PinnedMission, task: Task, tool: Tool[Any]) -> bool:
+    if tool is FINISH and mission.charter.converses:
+        return True
     hidden = task.execute_config.hide_tools
     return _name(tool) in hidden or tool.name in hidden
 
 
 def _offered(mission: PinnedMission, task: Task, tool: Tool[Any]) -> bool:
-    return _grants(mission, task, tool.toolset) and not _hides(task, tool)
+    return _grants(mission, task, tool.toolset) and not _hides(mission, task, tool)
 
 
 def _may_use(mission: PinnedMission, task: Task, toolset: str) -> bool:
@@ -116,7 +119,7 @@ def _may_use(mission: PinnedMission, task: Task, toolset: str) -> bool:
 
 
 def _may_run(mission: PinnedMission, task: Task, tool: Tool[Any]) -> bool:
-    if _hides(task, tool):
+    if _hides(mission, task, tool):
         return False
     if task.handler == "tools":
         return _may_use(mission, task, tool.toolset)

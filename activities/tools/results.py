@@ -1,6 +1,7 @@
 """Stores a call's start and its result, and words the result for whoever made the call."""
 
 import json
+from contextlib import suppress
 from typing import Any, Literal
 
 from remit.activities.journal import Journal
@@ -9,7 +10,7 @@ from remit.activities.tools.catalogue import Catalogue
 from remit.activities.tools.checkpoint import Judged
 from remit.activities.tools.mission import Awaiting, Finished, Noted
 from remit.activities.tools.pending import Pending
-from remit.activities.tools.tool import Output
+from remit.activities.tools.tool import Output, ToolError
 from remit.activities.values import Draft, as_text, cut, draft, draft_history
 from remit.definitions.messages import Message
 from remit.definitions.templates import TemplateError, render, uses_tools
@@ -27,6 +28,11 @@ class Results:
     async def start(self, pending: Pending, judged: Judged, starts: int) -> None:
         """Spends the grant: of two attempts that hold it, only one can write this entry."""
         data, drafts = self._describe(pending, judged)
+        tool = judged.tool
+        if pending.mission.charter.converses and tool.toolset == "local_fs" and tool.preview:
+            with suppress(ToolError, OSError):  # the call itself will say why
+                shown = await tool.preview(judged.args, judged.context)
+                drafts.append(draft(f"{pending.key}/diff", shown.text))
         entry = Entry(key=f"{pending.key}/start/{starts}", kind="call", data=data)
         if not await self._journal.note(pending.mission.id, [entry], [new.item for new in drafts]):
             raise StoreDown("another attempt has started this call")
