@@ -26,6 +26,7 @@ _COMMANDS = {
     "mission": "missions.app",
     "approvals": "approvals.app",
     "agent": "agents.app",
+    "write": "writes.app",
     "policy": "policies.app",
     "config": "stack.config_app",
     "backend": "registries.backend_app",

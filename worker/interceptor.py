@@ -31,6 +31,8 @@ class Class(Enum):
     """Judged by the envelope's rules and budgets."""
     MODEL = auto()
     """Judged by its allowlists and budgets."""
+    WORKTREE = auto()
+    """Makes a write run's worktree, and runs the user's own set-up command in the sandbox."""
     VALUE = auto()
     """Makes a value from stored ones."""
     RECORD = auto()
@@ -46,6 +48,9 @@ CLASSES: Mapping[str, Class] = {
     "prepare_input": Class.VALUE,
     "print_line": Class.VALUE,
     "read_as_text": Class.VALUE,
+    "prepare_worktree": Class.WORKTREE,
+    "capture_worktree": Class.RECORD,
+    "check_review": Class.RECORD,
     "record": Class.RECORD,
     "end_mission": Class.RECORD,
     "read_signal_times": Class.RECORD,

@@ -27,6 +27,7 @@ from remit.activities.tools.checkpoint import Checkpoint
 from remit.activities.tools.mcp.toolset import McpSessions
 from remit.activities.tools.results import Results
 from remit.activities.values import Values
+from remit.activities.worktrees.runs import WriteRuns
 from remit.store.database import Database
 from remit.store.families import Families
 from remit.store.ledger import Ledger
@@ -35,6 +36,7 @@ from remit.store.transcripts import Transcripts
 from remit.worker.interceptor import HEARTBEAT_S, EnvelopeInterceptor
 from remit.worker.stack.home import Home
 from remit.workflows.mission import MissionWorkflow
+from remit.workflows.review import ReviewWorkflow
 
 DRAIN_S = 10
 """How long running activities get to finish when a worker is told to stop."""
@@ -54,7 +56,8 @@ async def assemble(
     stores = Stores(missions, Families(database), ledger)
     budgets = Budgets(stores.families)
     values = Values(Transcripts(database))
-    journal = Journal(ledger, values, Redactor(keys))
+    redactor = Redactor(keys)
+    journal = Journal(ledger, values, redactor)
     pinned = PinnedMissions(missions, home.closed, home.checkouts)
     providers, sessions = Providers(keys), McpSessions(sandbox, keys)
     catalogue = Catalogue(sessions, journal)
@@ -70,6 +73,7 @@ async def assemble(
     rendering = Rendering(pinned, catalogue, journal, values)
     records = Records(stores, journal, values, release)
     prompts = Prompts(ledger, journal, values)
+    writes = WriteRuns(database, pinned, sandbox, journal, redactor, home.checkouts)
     activities: list[Callable[..., Any]] = [
         tools.call_tool,
         models.call_model,
@@ -79,6 +83,9 @@ async def assemble(
         rendering.prepare_input,
         rendering.print_line,
         rendering.read_as_text,
+        writes.prepare_worktree,
+        writes.capture_worktree,
+        writes.check_review,
         records.record,
         records.end_mission,
         records.read_signal_times,
@@ -93,7 +100,7 @@ def build_worker(client: Client, queue: str, parts: Parts) -> Worker:
     return Worker(
         client,
         task_queue=queue,
-        workflows=[MissionWorkflow],
+        workflows=[MissionWorkflow, ReviewWorkflow],
         activities=parts.activities,
         interceptors=[parts.interceptor],
         # Temporal's sandbox would import the workflow anew for each mission. Replay tests and the
