@@ -29,13 +29,14 @@ _HARMLESS = re.compile(
 
 
 class Disarming:
-    def __init__(self, workspace: Workspace, before: Findings) -> None:
+    def __init__(self, workspace: Workspace, before: Findings, guards_agents: bool) -> None:
         self._workspace, self._before, self._after = workspace, before, before
+        self._guards_agents = guards_agents
         self._notes: list[str] = []
         # Not by path: the user may move a repository meanwhile, and the job then take its place.
         self._known = {
             sign: set(map(_identity, before.paths(sign)))
-            for sign in (Sign.GIT_DIRECTORY, Sign.GIT_POINTER, Sign.REMIT)
+            for sign in (Sign.GIT_DIRECTORY, Sign.GIT_POINTER, Sign.REMIT, Sign.AGENT_CONFIG)
         }
 
     def run(self, links: Mapping[str, str]) -> list[str]:
@@ -54,8 +55,8 @@ class Disarming:
             if pointed_at(path) not in self._after.paths(Sign.GIT_DIRECTORY) and _has_content(path):
                 with self._attempt(path):
                     self._set_aside(path)
-        own = f"{self._workspace.path}/.remit"
-        for path in self._new(Sign.REMIT):
+        for path in self._new(Sign.REMIT) + self._new(Sign.AGENT_CONFIG) * self._guards_agents:
+            own = join(self._workspace.path, os.path.basename(path))
             with self._attempt(path):
                 # A new worktree or clone has a copy of the tracked one.
                 if path != own and _has_content(path) and not _same(path, realpath(own)):

@@ -16,6 +16,29 @@ class SandboxError(ToolError):
 
 
 @dataclass(frozen=True)
+class Stay:
+    """What an external agent's sandbox has beyond a command's. Paths are absolute."""
+
+    home: str = ""
+    """A directory to stand at the home's path, in place of an empty one in memory."""
+    own: Sequence[str] = ()
+    """Directories of the home that come from there even inside a path that is shown."""
+    binds: Mapping[str, str] = field(default_factory=dict)
+    """Paths in the sandbox, and the socket, file or directory that each shows, read-only."""
+    writes: Sequence[str] = ()
+    hides: Sequence[str] = ()
+    empties: Sequence[str] = ()
+    """Directories that look empty, and stay so."""
+    read_only: bool = False
+    """The workspace is, whatever the envelope allows."""
+    freezes_git: bool = False
+    guards_agents: bool = False
+    """The workspace's configuration of agents and editors is protected, as git's is."""
+    nests: bool = False
+    """It may make user namespaces."""
+
+
+@dataclass(frozen=True)
 class Job:
     """A command, and what it may see. The defaults suit one that nobody approved."""
 
@@ -42,6 +65,7 @@ class Job:
     inspects: bool = False
     """Nothing is writable, and a denied directory opens for a file in `shown`. Only for git, run
     as remit itself picks."""
+    stay: Stay = field(default_factory=Stay)
 
     @property
     def online(self) -> bool:

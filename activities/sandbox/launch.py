@@ -22,9 +22,8 @@ MAX_ARGUMENT_BYTES = (128 << 10) - 1
 _GRACE_SECONDS = 0.25
 _LINE_LIMIT = 64 << 20
 
-# A process in a user namespace of its own could shed the mounts that hold a path in place.
 _CONFINEMENT = (
-    *("--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"),
+    *("--unshare-all", "--unshare-user", "--cap-drop", "ALL"),
     *("--die-with-parent", "--new-session", "--as-pid-1", "--hostname", HOSTNAME),
     *("--proc", "/proc", "--dev", "/dev"),
 )
@@ -41,6 +40,7 @@ class Layout(NamedTuple):
     env: Mapping[str, str]
     mounts: list[tuple[Mount, Mount | None]]
     files: Mapping[str, str]
+    nests: bool = False
 
 
 class Unbuilt(SandboxError):
@@ -172,6 +172,8 @@ def _abort(pipe: asyncio.WriteTransport) -> None:
 def _arguments(layout: Layout, passed: Passed) -> list[str]:
     user, group = identity()
     words = [*_CONFINEMENT, "--uid", str(user), "--gid", str(group)]
+    if not layout.nests:  # a user namespace could shed the mounts that hold a path in place
+        words += ["--disable-userns"]
     if os.geteuid() == 0:  # root needs no capability to write to /proc/sys
         words += ["--remount-ro", "/proc"]
     # A copy that cannot be read cannot be traced either, and so cannot be told to live on.

@@ -27,15 +27,16 @@ class Kind(IntEnum):
     STAND_IN = 5
     CLOSE = 6
     """Covers a directory but for the mounts under it, such as a workspace."""
-    HIDE_FILE = 7
-    HIDE_TREE = 8
+    EMPTY = 7
+    HIDE_FILE = 8
+    HIDE_TREE = 9
 
 
 class Mount(NamedTuple):
     path: str
     kind: Kind
     source: str = ""
-    """A link's target, or the file to show if it is not the one at `path`."""
+    """A link's target, or what to show if it is not what lies at `path`."""
 
 
 def arrange(mounts: Iterable[Mount]) -> list[tuple[Mount, Mount | None]]:
@@ -56,8 +57,22 @@ def arrange(mounts: Iterable[Mount]) -> list[tuple[Mount, Mount | None]]:
     return arranged
 
 
+def anchored(arranged: list[tuple[Mount, Mount | None]]) -> list[tuple[Mount, Mount | None]]:
+    """With a mount at each writable directory above another mount.
+
+    A user namespace can leave the copy of `_pins` behind, but cannot part mounts that lie in one
+    another. The price is that a file is copied, and not renamed, across such a directory's edge.
+    """
+    mounts = {mount.path: mount for mount, _ in arranged}
+    for mount, outer in arranged:
+        if outer and outer.kind is Kind.WRITE:
+            above = (path for path in parents(mount.path) if len(path) > len(outer.path))
+            mounts |= {path: Mount(path, Kind.WRITE) for path in above}
+    return [(mount, None) for mount in sorted(mounts.values())]
+
+
 def _matters(mount: Mount, outer: Kind) -> bool:
-    if outer in (Kind.HIDE_TREE, Kind.LINK):
+    if outer in (Kind.HIDE_TREE, Kind.EMPTY, Kind.LINK):
         return False
     if mount.kind in (Kind.LINK, Kind.SHOW):
         return outer is Kind.SCRATCH
@@ -92,9 +107,10 @@ def as_arguments(arranged: list[tuple[Mount, Mount | None]], passed: "Passed") -
             # Devices are off on this mount, so opening it fails rather than reading as empty.
             words += ["--ro-bind", os.devnull, path]
         elif kind is Kind.SCRATCH:
-            words += ["--tmpfs", path]
+            words += ["--bind-fd", passed.path(source), path] if source else ["--tmpfs", path]
         else:
-            words += ["--perms", "0111" if kind is Kind.CLOSE else "0", "--tmpfs", path]
+            mode = {Kind.CLOSE: "0111", Kind.EMPTY: "0555"}.get(kind, "0")
+            words += ["--perms", mode, "--tmpfs", path]
             last += ["--remount-ro", path]
     return words + last
 

@@ -12,13 +12,13 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from remit.activities.sandbox import faults, proxy, system
+from remit.activities.sandbox import faults, proxy, stays, system
 from remit.activities.sandbox.disarm import Disarming
 from remit.activities.sandbox.extras import masks_in
 from remit.activities.sandbox.history import Held
 from remit.activities.sandbox.job import Finished, Job, Running, SandboxError
 from remit.activities.sandbox.launch import Layout, Unbuilt, launch, to_the_end
-from remit.activities.sandbox.mounts import Kind, Mount, arrange, mount_points
+from remit.activities.sandbox.mounts import Kind, Mount, anchored, arrange, mount_points
 from remit.activities.sandbox.network import Guard, Resolver, system_resolver
 from remit.activities.sandbox.output import Capture
 from remit.activities.sandbox.paths import follow
@@ -105,7 +105,7 @@ class Sandbox:
         What is masked and protected is settled as it starts. Raises `SandboxError`.
         """
         bwrap, workspace = self.require(), self.workspace(job)
-        writes = not job.inspects and not job.judge.read_only
+        writes = not (job.inspects or job.judge.read_only or job.stay.read_only)
         found, view, host, settled = await asyncio.to_thread(self._look, job, writes)
         secretive = {} if settled else await self.secretive(job, found)
         view.hide(secretive)
@@ -116,7 +116,10 @@ class Sandbox:
             layout = self._layout(job, found, view, mounts, bool(secretive))
             way_out = proxy.Proxy(self.guard, job.hosts, view.notes) if job.online else None
             if writes:
-                stack.push_async_callback(_disarm, Disarming(workspace, found), view)
+                disarming = Disarming(workspace, found, job.stay.guards_agents)
+                stack.push_async_callback(_disarm, disarming, view)
+            if job.stay.home:
+                await asyncio.to_thread(stays.clear_ways, job.stay, self._home_of(job), mounts)
             try:
                 process = await stack.enter_async_context(launch(bwrap, layout, way_out))
             except Unbuilt as error:
@@ -214,17 +217,20 @@ class Sandbox:
             return Toolchains(path, workspace, self._home, judge, watch).mounts
 
         host = list(self._toolchains.get((path, workspace, judge), toolchains))
-        for extra in job.reads:
+        writable = [os.path.realpath(path) for path in job.stay.writes]
+        for extra in (*job.reads, *job.stay.writes):
             links, real = follow(os.path.join(workspace, extra), workspace)
             host += [Mount(link, Kind.LINK, target) for link, target in links.items()]
-            host += [Mount(real, Kind.SHOW)] if real and real != "/" else []
+            if real and real != "/":
+                kind = Kind.READ if any(under(real, top) for top in writable) else Kind.SHOW
+                host.append(Mount(real, Kind.WRITE if extra in job.stay.writes else kind))
         host += self._extra_masks(job)
         host = [m for m in host if not any(under(m.path, closed) for closed in self.closed)]
-        return [*system.system_mounts(), Mount(self._home_of(job), Kind.SCRATCH), *host]
+        return [*system.system_mounts(), *stays.mounts(job.stay, self._home_of(job)), *host]
 
     def _extra_masks(self, job: Job) -> list[Mount]:
         workspace, masks = job.root.path, list[Mount]()
-        for extra in job.reads:
+        for extra in (*job.reads, *job.stay.writes):
             real = follow(os.path.join(workspace, extra), workspace)[1]
             # These three are never shown, whoever asks.
             if not real or real in ("/", "/tmp", self._home) or not os.path.isdir(real):
@@ -260,7 +266,8 @@ class Sandbox:
             system.GIT_IGNORE: "\n".join([found.config.ignore, *ignored, ""]),
         }
         cwd = os.path.normpath(os.path.join(job.root.path, job.cwd))
-        return Layout(job.argv, cwd, env | dict(job.env), arrange(mounts), files)
+        arranged = anchored(arrange(mounts)) if job.stay.nests else arrange(mounts)
+        return Layout(job.argv, cwd, env | dict(job.env), arranged, files, job.stay.nests)
 
     def _home_of(self, job: Job) -> str:
         """At the usual path, where version managers look for their toolchains."""

@@ -7,6 +7,7 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
+from remit.activities.sandbox.paths import in_packages
 from remit.activities.sandbox.stamps import stamp
 from remit.policies.judge import Judge
 from remit.policies.verdicts import Action
@@ -14,6 +15,12 @@ from remit.policies.verdicts import Action
 _LONGEST_PATH = 3000
 _ANY_NEW_NAME = "\x01"
 _GIT_DATA = ("objects", "refs", "logs", "lfs", "rr-cache")
+
+AGENT_CONFIG: dict[str, str | None] = {
+    **dict.fromkeys((".claude", ".codex", ".gemini", ".opencode", ".cursor", ".vscode")),
+    **dict.fromkeys((".mcp.json", "opencode.json", "opencode.jsonc"), "{}\n"),
+}
+"""What makes an agent or an editor run programs, each with the text of its placeholder."""
 
 
 class Sign(Enum):
@@ -29,6 +36,7 @@ class Sign(Enum):
     GIT_POINTER = auto()
     """A `.git` that is a file or a link."""
     REMIT = auto()
+    AGENT_CONFIG = auto()
 
 
 class Mark(NamedTuple):
@@ -116,6 +124,8 @@ class Survey:
         signs = [Sign.SOCKET] if is_socket else []
         if name == ".remit":
             signs.append(Sign.REMIT)
+        if name in AGENT_CONFIG and not in_packages(relative):
+            signs.append(Sign.AGENT_CONFIG)
         if name == ".git" and not is_dir:
             signs.append(Sign.GIT_POINTER)
         action, walled, in_git = Action.ALLOW, place.sealed, place.in_git or name == ".git"

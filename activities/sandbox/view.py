@@ -13,7 +13,7 @@ from remit.activities.sandbox.paths import follow, parents
 from remit.activities.sandbox.placeholders import Placeholder, real_mode
 from remit.activities.sandbox.protection import Protection
 from remit.activities.sandbox.repositories import Repository
-from remit.activities.sandbox.survey import Mark, Sign
+from remit.activities.sandbox.survey import AGENT_CONFIG, Mark, Sign
 from remit.activities.sandbox.system import certificate_bundle
 from remit.activities.sandbox.workspace import Findings
 from remit.policies.containment import under
@@ -101,13 +101,18 @@ class View:
             self._admit_git(git_dir)
         for path, text in protection.paths.items():
             self._guard(path, text)
+        if self._job.stay.guards_agents:
+            usual = {f"{self._workspace}/{name}" for name in AGENT_CONFIG}
+            for path in sorted(usual | self._found.paths(Sign.AGENT_CONFIG)):
+                self._guard(path, AGENT_CONFIG[os.path.basename(path)])
 
     def _admit_git(self, git_dir: str) -> None:
         job, own = self._job, self._found.own
         inside = under(git_dir, self._workspace)
         walled = job.judge.walled_tree(self._relative(git_dir) if inside else ".git")
         partly_seen = own and not inside and own.top != self._workspace
-        if (walled and not job.writes_git) or (partly_seen and not job.git_tool):
+        frozen = job.stay.freezes_git or (walled and not job.writes_git)
+        if frozen or (partly_seen and not job.git_tool):
             self._guarded.add(git_dir)
         elif own and git_dir == own.common:
             self._access[git_dir] = Kind.WRITE

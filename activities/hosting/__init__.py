@@ -1,0 +1,1 @@
+"""Launches external agents, each confined and with a home of its own."""
