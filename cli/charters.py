@@ -87,7 +87,7 @@ class _Pen:
             if order.writes:
                 config = hosted.config.model_copy(update={"mcp_servers": ()})
                 hosted = hosted.model_copy(update={"config": config})
-            hosted, servers = host(hosted, order.library.home, stack, self._servers)
+            hosted, servers = host(hosted, order.library.home, stack, self._servers, self._environ)
         # Under --auto no envelope holds, the agent's own included.
         own, leaves = (agent.envelope, agent.task_envelopes) if order.envelope else (None, {})
         return Role(

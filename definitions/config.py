@@ -20,6 +20,7 @@ class Config(Authored):
     default_alt_model: str = Field("", alias="default-alt-model")
     default_mission_policy: str = Field("default", alias="default-mission-policy")
     workspace_variables: str = Field("", alias="workspace-variables")
+    headless_drivers: str = Field("", alias="headless-drivers")
     inbox_url: str = Field("", alias="inbox-url")
     approval_ceiling: str = Field("7d", alias="approval-ceiling")
 
@@ -29,6 +30,14 @@ class Config(Authored):
         if parse_duration(text or "7d") < 1:
             raise ValueError("an ask must stay open for at least 1s")
         return text or "7d"
+
+    @field_validator("headless_drivers")
+    @classmethod
+    def _are_drivers(cls, text: str) -> str:
+        for name in text.replace(",", " ").split():
+            if name not in (known := ("claude-cli", "codex-cli")):
+                raise ValueError(f'unknown driver "{name[:80]}".{suggest(name, known)}')
+        return text
 
     @property
     def ceiling_s(self) -> float:

@@ -12,6 +12,7 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 from remit.activities.budgets import Budgets
 from remit.activities.children import Stores
 from remit.activities.conversations import Prompts
+from remit.activities.hosting.launch import Launcher
 from remit.activities.journal import Journal
 from remit.activities.keys import Keys
 from remit.activities.models.call import ModelCalls
@@ -61,9 +62,11 @@ async def assemble(
     pinned = PinnedMissions(missions, home.closed, home.checkouts)
     providers, sessions = Providers(keys), McpSessions(sandbox, keys)
     catalogue = Catalogue(sessions, journal)
+    launcher = Launcher(sandbox, keys, home.state / "agents")
 
     async def release(mission: str) -> None:
         await sessions.release(mission)
+        await launcher.release(mission)
         pinned.forget(mission)
         values.forget(mission)
 
