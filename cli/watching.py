@@ -11,6 +11,7 @@ from typing import TextIO
 
 from remit.cli import asks
 from remit.cli.client import Remit, whoami
+from remit.cli.signing import Signer
 from remit.cli.text import one_line, say_json, tell, visible
 from remit.cli.views import ask_lines, entry_lines
 from remit.definitions.answers import Answer, Ask
@@ -103,13 +104,16 @@ class Prompter:
         tell(*ask_lines(ask))
         while True:
             try:
-                await asks.respond(self._remit, ask, await _read_answer(ask))
+                answer = await _read_answer(ask)
+                receipt = await asks.respond(self._remit, ask, answer, Signer(os.environ))
             except Invalid as error:
                 tell(one_line(error))
             except EOFError:
                 tell("", f"Left open. Answer it with `remit approvals respond {ask.id}`.")
                 return
             else:
+                if not receipt.resolution:
+                    tell(one_line(receipt.told(ask.id)))
                 return
 
 

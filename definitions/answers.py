@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, StrictBool, model_validator
 
+from remit.definitions.statements import Vote, hash_of
+from remit.policies.approvers import Need
 from remit.policies.documents import MAX_NESTING, too_deep
 from remit.policies.frozen import Frozen
 
@@ -37,6 +39,28 @@ class Ask(Frozen):
     timeout_s: int = 0
     opened_at: datetime | None = None
     expires_at: datetime | None = None
+    needs: tuple[Need, ...] = ()
+    """With any, only a named approver's signed answer counts."""
+    votes: tuple[Vote, ...] = ()
+    """The approvals so far, while they fall short of a quorum."""
+    binding: str = ""
+    """With `needs`: the hash of all that the digest covers, other than the text and the scope."""
+
+    @property
+    def progress(self) -> str:
+        """Who must approve, and who has. Empty if the ask names no approvers."""
+        keys, parts = {vote.key for vote in self.votes}, []
+        for need in self.needs:
+            agreed = ", ".join(member.name for member in need.agreed(keys))
+            part = f"{need.quorum} of {need.group}" + ", not the firer" * need.exclude_firer
+            parts.append(f"{part} (so far: {agreed})" if agreed else part)
+        return " and ".join(dict.fromkeys(parts))
+
+    @property
+    def is_genuine(self) -> bool:
+        """Whether the text and the scope are those of the call that the id and digest stand for."""
+        digest = call_digest(self.binding, self.text, self.scope)
+        return (digest, ask_id(self.mission, digest)) == (self.digest, self.id)
 
 
 class Answer(Frozen):
@@ -57,6 +81,8 @@ class Answer(Frozen):
     """Approve calls within the ask's scope for the rest of the mission."""
     arguments: dict[str, Any] | None = None
     """Approve the call with these arguments in place of the model's."""
+    partial: StrictBool = False
+    """`answer` was redacted. The store has all of it, as `answer/ID`."""
 
     @model_validator(mode="after")
     def _says_one_thing(self) -> Self:
@@ -79,6 +105,8 @@ class Answer(Frozen):
             return "only a permission ask can be approved with other arguments"
         if self.remember and ask.scope is None:
             return "this call can only be approved once, since no scope describes it safely"
+        if self.actor == "agent" and ask.needs:
+            return "only a named approver can answer this ask, and no agent"
         plain = ask.kind == "permission" and not self.remember and self.arguments is None
         if self.actor == "agent" and not plain:
             return "only a person can give this answer"
@@ -89,7 +117,8 @@ class Resolution(Frozen):
     """An approved one is a grant: good once, for the call with this digest."""
 
     ask: str
-    outcome: Literal["approved", "denied", "answered", "expired", "withdrawn"]
+    outcome: Literal["approved", "edited", "denied", "answered", "expired", "withdrawn"]
+    """`edited`: an approver gave other arguments, and is no quorum alone."""
     at: datetime
     kind: AskKind = "permission"
     call: str = ""
@@ -103,9 +132,16 @@ class Resolution(Frozen):
     """The answer to a question, or the reason given."""
     arguments: dict[str, Any] | None = None
     scope: dict[str, Any] | None = None
+    partial: bool = False
+    verified: bool = False
+    """`by` is who the envelope says holds the keys of `votes`, and not just a client's word."""
+    votes: tuple[Vote, ...] = ()
+
+    def counts(self, answer_id: str) -> bool:
+        return answer_id in (self.answer_id, *(vote.answer_id for vote in self.votes))
 
     def __str__(self) -> str:
-        who = f" by {self.by} ({self.actor})" if self.actor else ""
+        who = f" by {self.by} ({'verified' if self.verified else self.actor})" if self.actor else ""
         return f"{self.outcome}{who}"
 
 
@@ -117,6 +153,11 @@ class Board(Frozen):
     """The latest few, without their texts."""
     ignored: dict[str, str] = Field(default_factory=dict)
     """The latest few answers that did not count: the answer's id, and why."""
+
+
+def call_digest(binding: str, text: str, scope: dict[str, Any] | None) -> str:
+    """Made so that whoever has read the text can check it, without the call's arguments."""
+    return hash_of([binding, text, scope])
 
 
 def ask_id(mission: str, digest: str) -> str:

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
@@ -10,13 +11,14 @@ from pydantic import (
     ConfigDict,
     Field,
     StrictBool,
+    ValidationError,
     ValidationInfo,
     field_validator,
     model_validator,
 )
 from pydantic.alias_generators import to_camel
-from pydantic.json_schema import SkipJsonSchema
 
+from remit.policies.approvers import Group, Groups, Guarded
 from remit.policies.documents import Authored
 from remit.policies.globs import expand
 from remit.policies.verdicts import Call
@@ -66,18 +68,10 @@ def _digest(text: str) -> str:
     return text.lower()
 
 
-def _unbuilt(_: Any) -> None:
-    raise ValueError(
-        "approver groups and quorums are not supported yet, so this would not be enforced. "
-        "Remove the key"
-    )
-
-
 Name = Annotated[str, AfterValidator(_name)]
 Host = Annotated[str, AfterValidator(_host)]
 AbsolutePath = Annotated[str, AfterValidator(_absolute)]
 Digest = Annotated[str, AfterValidator(_digest)]
-Unbuilt = Annotated[SkipJsonSchema[None], BeforeValidator(_unbuilt), Field(exclude=True)]
 
 
 class Condition(Authored):
@@ -132,7 +126,7 @@ class Examples(Authored):
     not_match: tuple[_LineOrExample, ...] = ()
 
 
-class Rule(Authored):
+class Rule(Guarded):
     tools: str = ""
     tool: str = ""
     action: Word
@@ -141,9 +135,6 @@ class Rule(Authored):
     on_timeout: Literal["", "deny", "approve"] = ""
     reason: str = ""
     examples: Examples | None = None
-    approvers: Unbuilt = None
-    quorum: Unbuilt = None
-    exclude_firer: Unbuilt = None
 
     @field_validator("on_timeout", mode="before")
     @classmethod
@@ -153,6 +144,11 @@ class Rule(Authored):
         if value and info.data.get("timeout_s") == -1:
             raise ValueError("with a timeout_s of -1 the ask never expires. Remove one of the two")
         return value
+
+    def fault(self, groups: Mapping[str, Group]) -> tuple[str, str] | None:
+        if self.approvers is not None and self.action != "approve":
+            return "approvers", 'this rule never asks. Make its action "approve", or remove this.'
+        return super().fault(groups)
 
     def applies_to(self, toolset: str, tool: str) -> bool:
         return self.tools in ("", "*", toolset) and self.tool in ("", "*", tool)
@@ -212,7 +208,19 @@ class Envelope(Authored):
     attention: Attention = Field(default_factory=Attention)
     network: Network = Field(default_factory=Network)
     trusted_binaries: TrustedBinaries = Field(default_factory=TrustedBinaries)
-    approvers: Unbuilt = None
+    approvers: Groups = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _its_approvers_can_answer(self) -> Self:
+        faults: list[Any] = [
+            {"type": "value_error", "loc": ("rules", n, key), "input": "", "ctx": {"error": fix}}
+            for n, rule in enumerate(self.rules)
+            if (fault := rule.fault(self.approvers))
+            for key, fix in [fault]
+        ]
+        if faults:
+            raise ValidationError.from_exception_data("Envelope", faults)
+        return self
 
     def always_denies(self, toolset: str, tool: str) -> bool:
         """Whatever the call's arguments."""

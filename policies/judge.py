@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from remit.policies.approvers import together
 from remit.policies.containment import Root
 from remit.policies.envelope import Envelope
 from remit.policies.rulebook import Rulebook, Ruling
@@ -65,6 +66,8 @@ def _strictest(rulings: list[Ruling]) -> Verdict:
     if len(rulings) == 1:
         return rulings[0].verdict
     winner = max(rulings, key=_strictness).verdict
+    if needs := together(*(verdict.needs for verdict, _ in rulings)):
+        winner = winner.model_copy(update={"needs": needs})
     if winner.action != Action.APPROVE:
         return winner
     asks = [verdict for verdict, _ in rulings if verdict.action == Action.APPROVE]

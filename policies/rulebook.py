@@ -4,6 +4,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from remit.policies import conditions
+from remit.policies.approvers import Need, need_of, together
 from remit.policies.containment import Root
 from remit.policies.envelope import Condition, Envelope, Rule
 from remit.policies.reach import Reach
@@ -22,6 +23,12 @@ class Ruling(NamedTuple):
     pinned: bool = False
     """The verdict's argv names its programs by their checked paths."""
 
+    def needing(self, *needs: tuple[Need, ...]) -> "Ruling":
+        if not any(needs):
+            return self
+        update = {"needs": together(self.verdict.needs, *needs)}
+        return self._replace(verdict=self.verdict.model_copy(update=update))
+
 
 class _Compiled(NamedTuple):
     name: str
@@ -37,6 +44,11 @@ class Rulebook:
         self._trust = Trust(trusted, search_path) if trusted.dirs or trusted.hashes else None
         self._rules_for = lru_cache(maxsize=256)(self._compile)
         self._default = Rule(action=envelope.default_action)
+        self.needs = {
+            f"rules[{index}]": (need_of(name, f"rules[{index}]", rule, envelope.approvers),)
+            for index, rule in enumerate(envelope.rules)
+            if rule.approvers is not None
+        }
 
     @cached_property
     def reads(self) -> Reach:
@@ -58,8 +70,9 @@ class Rulebook:
                 continue
             if rule.action == "approve" and any(hit.tightens_only for hit in hits):
                 held = held or self._ruling(subject, name, rule, hits)
+                held = held.needing(self.needs.get(name, ()))
             elif held and rule.action != "deny":
-                return held
+                return held.needing(self.needs.get(name, ()))
             else:
                 return self._ruling(subject, name, rule, hits)
         if held and self._default.action != "deny":
@@ -86,6 +99,7 @@ class Rulebook:
             reason=f"{reason} {rule.reason}".rstrip(),
             timeout_s=rule.timeout_s if action == Action.APPROVE else 0,
             argv=runs.argv,
+            needs=self.needs.get(name, ()),
         )
         return Ruling(verdict, runs.pinned)
 

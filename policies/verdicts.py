@@ -3,6 +3,7 @@
 from enum import IntEnum
 from typing import Any
 
+from remit.policies.approvers import Need
 from remit.policies.frozen import Frozen
 
 
@@ -41,3 +42,5 @@ class Verdict(Frozen):
     """The other rules of a stack that ask about this call, each as `envelope:rule`."""
     secret: bool = False
     """The call names a file that the envelope withholds from reading."""
+    needs: tuple[Need, ...] = ()
+    """The named approvers of every rule with a say in this call. An ask must meet them all."""

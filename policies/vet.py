@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from remit.policies.approvers import namesakes
 from remit.policies.containment import Root
 from remit.policies.documents import Document, Place
 from remit.policies.envelope import LONGEST_TIMEOUT_S, Envelope, Rule, TrustedBinaries
@@ -97,7 +98,8 @@ def _in_broken(data: Any) -> Iterator[Finding]:
     yield from _in_rules(whole)
     # A broken rule might have taken a later rule's `not_match`. It could not save a `match`.
     unbroken = {place for n, (place, _) in enumerate(whole) if place[1] == n}
-    for finding in _in_examples(Envelope(rules=tuple(rule for _, rule in whole)), whole):
+    rules = tuple(rule for _, rule in whole)
+    for finding in _in_examples(Envelope().model_copy(update={"rules": rules}), whole):
         if "match" in finding.place or finding.place[:2] in unbroken:
             yield finding
 
@@ -106,6 +108,13 @@ def _in_envelope(envelope: Envelope, rules: Sequence[tuple[Place, Rule]]) -> Ite
     yield from _in_rules(rules)
     yield from _in_examples(envelope, rules)
     yield from _in_pins(envelope.trusted_binaries)
+    for group, members in envelope.approvers.items():
+        for index in namesakes(members):
+            message = (
+                f"{shown(members[index].label)} names two entries, which count as two people. "
+                'If they are one, write a single {"name": …, "keys": […]}.'
+            )
+            yield Finding(("approvers", group, index), message, warning=True)
 
 
 def _in_rule(place: Place, rule: Rule) -> Iterator[Finding]:

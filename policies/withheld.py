@@ -3,6 +3,7 @@
 import os
 import posixpath
 
+from remit.policies.approvers import together
 from remit.policies.containment import Root
 from remit.policies.reach import Reach
 from remit.policies.rulebook import Rulebook, Ruling
@@ -21,9 +22,13 @@ def heed_secrets(ruling: Ruling, book: Rulebook, subject: Subject) -> Ruling:
     if subject.call.toolset == "local_shell":
         changed = _on_command(verdict, book, subject)
         return Ruling(changed) if changed else ruling
-    forms = (form for located in subject.paths("path") for form in set(located))
+    forms = [form for located in subject.paths("path") for form in dict.fromkeys(located)]
     if any(book.reads.by_rule(form, root.path) for form in forms):
-        return Ruling(verdict.model_copy(update={"secret": True}))
+        ruling = Ruling(verdict.model_copy(update={"secret": True}))
+    if book.needs:
+        # An approval opens the file to any tool, so it takes the approvers of reading it.
+        withheld = (form for form in forms if book.reads.of(form, root.path))
+        return ruling.needing(*(book.on_reading(form, root).needs for form in withheld))
     return ruling
 
 
@@ -36,7 +41,7 @@ def _on_command(verdict: Verdict, book: Rulebook, subject: Subject) -> Verdict |
         ask = {"action": Action.APPROVE, "reason": reason, "argv": None, "secret": True}
         return verdict.model_copy(update=ask)
     withheld = [path for path in paths if _is_withheld(path, book.reads, root)]
-    readings = ((book.on_reading(path, root), path) for path in withheld)
+    readings = [(book.on_reading(path, root), path) for path in withheld]
     reading, path = max(readings, key=lambda pair: pair[0].action, default=(None, ""))
     if not reading or reading.action == Action.ALLOW:
         return None
@@ -46,7 +51,8 @@ def _on_command(verdict: Verdict, book: Rulebook, subject: Subject) -> Verdict |
     masked = "It is denied, so the sandbox masks it unless git has it and the command runs git."
     cause = masked if standing.action < reading.action else reading.reason
     reason = f"{lead}The command names {shown(path)}. {cause}"
-    return standing.model_copy(update={"reason": reason, "secret": True})
+    needs = together(standing.needs, *(each.needs for each, _ in readings))
+    return standing.model_copy(update={"reason": reason, "secret": True, "needs": needs})
 
 
 def _is_withheld(path: str, reads: Reach, root: Root) -> bool:

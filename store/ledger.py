@@ -6,13 +6,16 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
-from remit.definitions.answers import Ask
+from remit.definitions.answers import Ask, Resolution, mission_of
+from remit.definitions.statements import Vote
 from remit.policies.frozen import Frozen
 from remit.store.database import Database, prefix_range
 
 Kind = Literal[
     "fired",
     "turn",
+    "prompt",
+    "turn_end",
     "task",
     "failed",
     "print",
@@ -33,6 +36,12 @@ Kind = Literal[
     "ended",
 ]
 
+VERDICTS = (
+    *("allow", "approve", "deny"),
+    *("approved", "signed", "edited", "denied", "answered", "expired", "ignored"),
+    *("fired", "applied", "discarded"),
+)
+
 
 class Entry(Frozen):
     key: str
@@ -41,6 +50,28 @@ class Entry(Frozen):
     data: dict[str, Any]
     seq: int = 0
     at: datetime | None = None
+
+    @property
+    def verdict(self) -> str:
+        """One of `VERDICTS`, for what an audit lists: a judged call, or what someone decided."""
+        data = self.data
+        match self.kind:
+            case "result" | "agent" | "review":
+                word = data.get("verdict")
+            case "resolved":
+                word = data.get("outcome")
+            case "notice" if "votes" in data:
+                word = "signed"
+            case _:
+                word = self.kind
+        return str(word) if word in VERDICTS else ""
+
+    @property
+    def person(self) -> str:
+        """Of a quorum, the last to sign. Each of the others has an entry too."""
+        if self.kind == "resolved" and self.data.get("votes"):
+            return str(self.data["votes"][-1]["name"])
+        return str(self.data.get("fired_by" if self.kind == "fired" else "by") or "")
 
 
 class Item(NamedTuple):
@@ -56,6 +87,7 @@ class FileVersion(NamedTuple):
 
 
 # The mission's row is locked until commit, so `seq` rises in commit order and no reader skips one.
+# A trigger chains each entry's hash to the last.
 _APPEND = """
 WITH mission AS (
     UPDATE missions SET last_seq = last_seq + cardinality($2::text[]), spend = coalesce($5, spend)
@@ -64,10 +96,11 @@ WITH mission AS (
     INSERT INTO items SELECT $1, i.* FROM mission, unnest($6::text[], $7::text[], $8::bytea[]) i
     ON CONFLICT DO NOTHING
 ), entry AS (
-    INSERT INTO ledger (mission, seq, key, kind, data)
-    SELECT $1, base + n, key, kind, data::json
-    FROM mission, unnest($2::text[], $3::text[], $4::text[]) WITH ORDINALITY e (key, kind, data, n)
-    ON CONFLICT DO NOTHING RETURNING key
+    INSERT INTO ledger (mission, seq, key, kind, data, agent, person, verdict)
+    SELECT $1, base + n, key, kind, data::json, agent, person, verdict
+    FROM mission, unnest($2::text[], $3::text[], $4::text[], $12::text[], $13::text[], $14::text[])
+        WITH ORDINALITY e (key, kind, data, agent, person, verdict, n)
+    ORDER BY n ON CONFLICT DO NOTHING RETURNING key
 ), seen AS (
     INSERT INTO seen_files SELECT $1, $9, $10, $11
     WHERE $9::bytea IS NOT NULL AND EXISTS (SELECT FROM entry)
@@ -124,6 +157,13 @@ class Ledger:
         )
         return FileVersion(path, *rows[0]) if rows else None
 
+    async def words(self, answer: Resolution) -> str:
+        """All of an answer to a question, where the signal had it redacted."""
+        query = "SELECT body FROM items WHERE mission = $1 AND key = $2"
+        place = mission_of(answer.ask), indexable(f"answer/{answer.answer_id}")
+        rows = await self._database.fetch(query, *place) if answer.partial else []
+        return str(json.loads(rows[0][0])) if rows else answer.text
+
     async def _read(self, where: str, *args: Any) -> list[Entry]:
         rows = await self._database.fetch(f"SELECT {_COLUMNS} FROM ledger WHERE {where}", *args)
         return [
@@ -133,14 +173,22 @@ class Ledger:
 
 
 def open_asks(notes: Sequence[Entry]) -> list[Ask]:
-    """Among a mission's `ask` and `resolved` entries."""
+    """Among a mission's `ask` and `resolved` entries. With its notices, each has its `votes`."""
     asks: dict[str, Ask] = {}
     for note in notes:
         if note.kind == "ask":
             asks[note.data["id"]] = Ask.model_validate(note.data)
         elif note.kind == "resolved":
             asks.pop(note.data["ask"], None)
+        elif note.verdict == "signed" and (ask := asks.get(note.data["ask"])):
+            votes = (*ask.votes, *map(Vote.model_validate, note.data["votes"]))
+            asks[ask.id] = ask.model_copy(update={"votes": votes})
     return list(asks.values())
+
+
+def indexable(name: str) -> str:
+    """As a text column and its index can hold it."""
+    return name[:256].encode(errors="replace").decode().replace("\0", "?")
 
 
 def append_arguments(
@@ -162,6 +210,9 @@ def append_arguments(
         [item.parent for item in items],
         [item.body for item in items],
         *((_digest(seen.path), seen.sha256, seen.whole) if seen else (None, None, None)),
+        [indexable(e.data.get("agent", "")) if e.kind == "fired" else None for e in entries],
+        [indexable(entry.person) or None for entry in entries],
+        [entry.verdict or None for entry in entries],
     )
 
 

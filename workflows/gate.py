@@ -18,6 +18,8 @@ from remit.definitions.answers import (
     Board,
     Resolution,
 )
+from remit.definitions.quorum import grants_scope, is_met, vote_of
+from remit.definitions.statements import Vote
 from remit.definitions.terms import Terms
 from remit.store.ledger import Entry, Kind
 from remit.workflows.control import Control, bookkeep
@@ -131,7 +133,7 @@ class Gate:
         try:
             answer = _read(signal.payload)
         except ValueError as error:
-            self._note("ignored", {"why": str(error)})
+            self._note("ignored", {"verified": False, "why": str(error)})
             return
         ask = self.state.open.get(answer.ask)
         late = ask and ask.expires_at and await self._is_late(signal, ask.expires_at)
@@ -143,22 +145,48 @@ class Gate:
             self._ignore(answer, f"already {known}" if known else "no such ask is open")
         elif why := answer.misfit(ask) or self._charge_agent(answer, ask):
             self._ignore(answer, why)
+        elif ask.needs:
+            self._count(answer, ask)
         else:
             self._accept(answer, ask)
 
-    def _accept(self, answer: Answer, ask: Ask) -> None:
+    def _count(self, answer: Answer, ask: Ask) -> None:
+        """A denial or an edit settles the ask at once. Approvals add up."""
+        try:
+            vote = vote_of(ask, answer)
+        except ValueError as error:
+            self._ignore(answer, str(error))
+            return
+        if answer.verdict == "deny" or answer.arguments is not None:
+            self._accept(answer, ask, (vote,))
+        elif is_met(ask, votes := (*ask.votes, vote)):
+            self._accept(answer, ask, votes)
+        else:
+            self.state.open[ask.id] = ask = ask.model_copy(update={"votes": votes})
+            text = f"{vote.name} approved ask {ask.id}, which needs {ask.progress}"
+            data = {"text": text, "ask": ask.id, "by": vote.name, "reason": answer.reason}
+            self._note("notice", {**data, "verified": True, "votes": [vote.model_dump()]})
+
+    def _accept(self, answer: Answer, ask: Ask, votes: tuple[Vote, ...] = ()) -> None:
+        short = answer.arguments is not None and not is_met(ask, votes)
         said = {
-            "outcome": _OUTCOMES[answer.verdict],
+            "outcome": "edited" if short else _OUTCOMES[answer.verdict],
             "answer_id": answer.id,
-            "by": answer.by or "an unnamed client",
+            "by": " and ".join(vote.name for vote in votes) or answer.by or "an unnamed client",
             "actor": answer.actor,
             "text": answer.reason if answer.answer is None else answer.answer,
+            "partial": answer.partial,
+            "verified": bool(votes),
+            "votes": votes,
         }
-        scope = ask.scope if answer.remember else None
+        stands = (
+            grants_scope(ask.needs, votes, ask.mission, ask.scope) if votes else answer.remember
+        )
+        scope = ask.scope if stands else None
         self._resolve(ask, **said, arguments=answer.arguments, scope=scope)
         for other in list(self.state.open.values()):
             unexpired = other.expires_at is None or workflow.now() <= other.expires_at
-            if scope and other.scope == scope and unexpired:
+            if scope and (other.scope, other.needs) == (scope, ask.needs) and unexpired:
                 self._resolve(other, **said)
 
     async def _is_late(self, signal: Signal, deadline: datetime) -> bool:
@@ -193,7 +221,9 @@ class Gate:
         resolution = Resolution(ask=ask.id, at=workflow.now(), **asked, **said)
         brief = resolution.model_copy(update={"text": "", "arguments": None})
         del state.open[ask.id]
-        state.resolved = [*state.resolved[1 - _REMEMBERED :], brief]
+        names = tuple(v.model_copy(update={"statement": "", "signature": ""}) for v in brief.votes)
+        listed = brief.model_copy(update={"votes": names})
+        state.resolved = [*state.resolved[1 - _REMEMBERED :], listed]
         if resolution.outcome != "withdrawn":
             state.answers.append(resolution)
         if resolution.scope:
@@ -203,7 +233,8 @@ class Gate:
     def _ignore(self, answer: Answer, why: str) -> None:
         latest = list(self.state.ignored.items())[1 - _REMEMBERED :]
         self.state.ignored = dict([*latest, (answer.id, why)])
-        self._note("ignored", {**answer.model_dump(mode="json", exclude_none=True), "why": why})
+        said = answer.model_dump(mode="json", exclude_none=True)
+        self._note("ignored", {**said, "verified": False, "why": why})
 
     def _note(self, kind: Kind, data: dict[str, Any], prefix: str = "gate") -> None:
         self.state.entries += 1

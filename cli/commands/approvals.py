@@ -1,16 +1,19 @@
 """`approvals …`."""
 
+import json
+import os
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from remit.cli.options import Json, group, id_argument, with_remit
-from remit.cli.text import one_line, say, say_json, say_table, shortened, tell
+from remit.cli.text import one_line, quoted, say, say_json, say_table, shortened, tell
 from remit.policies.problems import Invalid
 
 if TYPE_CHECKING:
     from remit.cli.asks import Receipt
     from remit.cli.client import Remit
+    from remit.definitions.answers import Ask
 
 app = group("List, read and answer asks.")
 
@@ -25,10 +28,14 @@ def list_asks(as_json: Json = False) -> None:
 
     found = with_remit(asks.pending)
     if as_json:
-        say_json(found)
+        say_json([{**ask.model_dump(mode="json"), "progress": ask.progress} for ask in found])
     else:
-        rows = [(ask.id, ask.kind, expiry(ask), shortened(ask.summary, 80)) for ask in found]
-        say_table(("ID", "KIND", "EXPIRES", "SUMMARY"), rows, "No open asks.")
+        named = any(ask.needs for ask in found)
+        rows = [
+            (ask.id, ask.kind, expiry(ask), *[ask.progress] * named, shortened(ask.summary, 80))
+            for ask in found
+        ]
+        say_table(("ID", "KIND", "EXPIRES", *["NEEDS"] * named, "SUMMARY"), rows, "No open asks.")
 
 
 @app.command()
@@ -39,12 +46,16 @@ def show(ask_id: AskId, as_json: Json = False) -> None:
 
     ask, resolution = with_remit(lambda remit: asks.find(remit, ask_id))
     if as_json:
-        say_json({**ask.model_dump(mode="json"), "resolution": resolution})
+        say_json(
+            {**ask.model_dump(mode="json"), "progress": ask.progress, "resolution": resolution}
+        )
     elif resolution:
         said = f": {resolution.text}" if resolution.text else ""
         say(*ask_lines(ask), one_line(f"{resolution} at {when(resolution.at)}{said}"))
     else:
         say(*ask_lines(ask), how_to_answer(ask))
+        if ask.partial:
+            tell("Only the store has all of this ask, so from here it cannot be approved.")
 
 
 @app.command()
@@ -64,6 +75,10 @@ def respond(
     by: Annotated[
         str | None, typer.Option(metavar="NAME", help="Who answers. Default: user@host.")
     ] = None,
+    key: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="The SSH key to sign with, where approvers are named."),
+    ] = None,
     as_agent: Annotated[
         bool, typer.Option("--as-agent", help="An agent answers, within the envelope's attention.")
     ] = False,
@@ -76,6 +91,7 @@ def respond(
         raise Invalid("--remember and --args each go with --approve, and not together.")
     from remit.cli import asks
     from remit.cli.client import whoami
+    from remit.cli.signing import Signer
     from remit.definitions.answers import Answer
     from remit.policies.documents import Document, parse_json
 
@@ -94,23 +110,41 @@ def respond(
     }
     given = Document("", "", said).parse(Answer)
 
-    async def work(remit: "Remit") -> tuple[str, "Receipt"]:
-        ask = (await asks.find(remit, ask_id)).ask
-        return ask.id, await asks.respond(remit, ask, given)
+    async def work(remit: "Remit") -> tuple["Ask", "Receipt"]:
+        ask, resolution = await asks.find(remit, ask_id)
+        if ask.needs and approve and not (resolution or ask.partial):
+            tell("You are signing for:", quoted(ask.text))
+            if remember and ask.scope:
+                tell(one_line(f"and for the rest of the mission: {json.dumps(ask.scope)}"))
+        # No passphrase is asked for an answer that comes too late anyway.
+        signer = None if resolution else Signer(os.environ, key)
+        return ask, await asks.respond(remit, ask, given, signer)
 
-    ask, (resolution, refusal, won) = with_remit(work)
+    ask, receipt = with_remit(work)
     if as_json:
-        say_json({"ask": ask, "won": won, "resolution": resolution, "refusal": refusal})
-    if won:
-        scope = resolution and resolution.scope
-        more = f", and for the rest of the mission: {scope['text']}" if scope else ""
-        (tell if as_json else say)(one_line(f"ask {ask} {resolution}{more}"))
-    elif resolution or refusal:
-        why = f"it was already {resolution}" if resolution else refusal
-        tell(one_line(f"Your answer to ask {ask} does not count: {why}."))
-        raise typer.Exit(1)
-    else:
-        tell(
-            "Your answer is stored, and counts if it is the first. No worker has confirmed it yet."
-        )
-        raise typer.Exit(5)
+        say_json({"ask": ask.id, **receipt._asdict()})
+    (say if receipt.won and not as_json else tell)(one_line(receipt.told(ask.id)))
+    if ask.needs and "not signed" in receipt.refusal:
+        tell("No approver's key is in ssh-agent or ~/.ssh. Name yours with --key FILE.")
+    if not receipt.won:
+        raise typer.Exit(1 if receipt.resolution or receipt.refusal else 5)
+
+
+@app.command()
+def statement(
+    ask_id: AskId,
+    deny: Annotated[bool, typer.Option("--deny", help="For a denial.")] = False,
+) -> None:
+    """Print what an approver signs, for signing by hand. The ask goes to stderr."""
+    from remit.cli import asks
+    from remit.cli.views import ask_lines
+    from remit.definitions import quorum
+    from remit.definitions.answers import Answer
+
+    ask, resolution = with_remit(lambda remit: asks.find(remit, ask_id))
+    if resolution or not ask.needs:
+        raise Invalid(f"ask {ask.id} takes no signature. See `remit approvals show {ask.id}`.")
+    answer = Answer(ask=ask.id, verdict="deny" if deny else "approve")
+    asks.check(ask, answer)
+    tell(*ask_lines(ask))
+    print(quorum.statement(ask, answer).text, end="", flush=True)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from pydantic.alias_generators import to_camel
 
+from remit.policies.approvers import Guarded
 from remit.policies.documents import Place
 from remit.policies.envelope import (
     Attention,
@@ -48,6 +49,7 @@ def compile_table(table: EnvelopeTable) -> Envelope:
         attention=Attention.model_validate(attention | _camel_case(table.attention)),
         network=Network(hosts=table.network.hosts),
         trusted_binaries=table.trusted_binaries,
+        approvers=table.approvers,
     )
 
 
@@ -76,6 +78,9 @@ def placed_rules(table: EnvelopeTable) -> Placed:
         yield from _rules(("network", name), axis, tools)
     if table.shell:
         yield from _shell(table.shell)
+    if table.default_action and table.default_action.approvers is not None:
+        last = table.default_action.model_copy(update={"timeout": 0, "on_timeout": None})
+        yield from _rules(("default_action",), last, [("*", "*")])
 
 
 def standing_rule(standing: StandingRule, action: Word) -> Rule:
@@ -134,15 +139,16 @@ def _rules(
 ) -> Placed:
     """One rule for each tool, with the grant's own verdict unless `action` is given."""
     if grant and (action := action or grant.grant):
-        expiry = grant if action == "approve" else Grant()
+        asking = grant if action == "approve" else Grant()
         for toolset, tool in tools:
             rule = Rule(
                 tools=toolset,
                 tool=tool,
                 action=action,
                 when=when,
-                timeout_s=expiry.timeout,
-                on_timeout=expiry.on_timeout if expiry.on_timeout and expiry.timeout >= 0 else "",
+                timeout_s=asking.timeout,
+                on_timeout=asking.on_timeout if asking.on_timeout and asking.timeout >= 0 else "",
+                **asking.model_dump(include=set(Guarded.model_fields), exclude_defaults=True),
             )
             yield place, rule
 

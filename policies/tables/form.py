@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from remit.policies.approvers import Groups, Guarded
 from remit.policies.documents import Authored
 from remit.policies.durations import parse_duration
 from remit.policies.envelope import (
@@ -14,7 +15,6 @@ from remit.policies.envelope import (
     Host,
     Operator,
     TrustedBinaries,
-    Unbuilt,
     Word,
 )
 from remit.policies.globs import expand
@@ -55,7 +55,7 @@ Globs = tuple[Annotated[str, AfterValidator(_glob)], ...]
 Entries = tuple[Annotated[str, AfterValidator(_entry)], ...]
 
 
-class Grant(Authored):
+class Grant(Guarded):
     grant: Word | None = None
     """Only a table that amends one of the same name may leave this out."""
     timeout: Annotated[int, BeforeValidator(_timeout, json_schema_input_type=str)] = 0
@@ -134,7 +134,7 @@ class EnvelopeTable(Authored):
     trusted_binaries: TrustedBinaries = Field(default_factory=TrustedBinaries)
     always_deny: tuple[StandingRule, ...] = ()
     always_allow: tuple[StandingRule, ...] = ()
-    approvers: Unbuilt = None
+    approvers: Groups = Field(default_factory=dict)
 
 
 def merge(base: A, over: A, whole_axes: bool) -> A:
@@ -159,7 +159,7 @@ def _overruled(base: Authored, over: Authored) -> dict[str, Any]:
     changes: dict[str, Any] = {}
     denies = over.grant == "deny"
     if denies:
-        changes |= {"timeout": 0, "on_timeout": None}
+        changes |= {"timeout": 0, "on_timeout": None, **dict(Guarded())}
     if isinstance(base, ShellGrant):
         if denies or (over.grant == "approve" and over.model_fields_set == {"grant"}):
             changes["prefix_allowlist"] = ()

@@ -74,6 +74,12 @@ class Layers(Mapping[str, Envelope]):
                 [((), taken)] if name in self and not may_amend else layers._faults(name)
             )
         )
+        # An amended group can leave the envelopes that extend it short of a quorum.
+        refuse(
+            document.problem(("envelopes",), f'envelope "{name}" inherits a fault: {message}')
+            for name in (self if may_amend and any(t.approvers for t in added.values()) else ())
+            for _, message in layers._approver_faults(name)
+        )
         return layers
 
     def _line(self, name: str) -> list[str]:
@@ -89,6 +95,16 @@ class Layers(Mapping[str, Envelope]):
             line.append(parent)
         return line
 
+    def _approver_faults(self, name: str) -> Iterator[tuple[Place, str]]:
+        """With what it inherits, since a group and the grant that names it may be in two tables."""
+        table = self.table(name)
+        guarded = [place for place, rule in placed_rules(table) if rule.approvers is not None]
+        for place, grant in grants(table):
+            if fault := grant.fault(table.approvers):
+                yield (*place, fault[0]), fault[1]
+            elif grant.approvers is not None and all(p[: len(place)] != place for p in guarded):
+                yield place, "nothing here asks, so nobody approves. Remove the approvers."
+
     def _faults(self, name: str) -> Iterator[tuple[Place, str]]:
         if not NAME.fullmatch(name):
             yield (), "write the name in lower-case letters, digits, - and _."
@@ -96,6 +112,8 @@ class Layers(Mapping[str, Envelope]):
             self._line(name)
         except ValueError as error:
             yield ("extends",), str(error)
+        else:
+            yield from self._approver_faults(name)
         table = self._tables[name]
         asking = {place for place, rule in placed_rules(table) if rule.action == "approve"}
         for place, grant in grants(table):

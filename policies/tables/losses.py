@@ -20,6 +20,8 @@ def losses(before: EnvelopeTable, after: EnvelopeTable) -> Iterator[tuple[Place,
         exposed = runs_commands if place == ("files", "read") else _allows_some(axis)
         if place not in old or (axis.grant == "deny" and not exposed):
             continue
+        if (group := old[place].approvers) and axis.approvers is None and axis.grant != "deny":
+            yield place, f"this drops the inherited approvers {shown(group)}. Restate them here."
         kept = _guards(axis)
         for key, members in _guards(old[place]).items():
             if lost := [m for m in members if m not in kept[key] and m not in kept.get(_DENY, ())]:

@@ -1,0 +1,46 @@
+"""Checks approvers' signatures again where the call runs, since a workflow's state is no proof."""
+
+from remit.activities.pinned import PinnedMission
+from remit.definitions.answers import Resolution
+from remit.definitions.quorum import grants_edit, grants_scope
+from remit.definitions.statements import Firing
+from remit.policies.approvers import barring
+from remit.policies.verdicts import Action, Verdict
+
+UNPROVEN = "Denied: the approval lacks the signatures that the envelope asks for."
+
+
+def without_firer(verdict: Verdict, mission: PinnedMission, task: str) -> Verdict:
+    """Bars whoever fired the mission, where a rule says to. If that cannot be done, it denies."""
+    if verdict.action is not Action.APPROVE or not any(n.exclude_firer for n in verdict.needs):
+        return verdict
+    firer, needs = _firer(mission), []
+    for need in verdict.needs:
+        # Two envelopes of a stack can share a name.
+        named = [each for name, each in mission.stacks[task].envelopes if name == need.envelope]
+        groups = {f"{n} {name}": g for n, e in enumerate(named) for name, g in e.approvers.items()}
+        try:
+            needs.append(barring(need, firer, groups))
+        except ValueError as error:
+            blame = {"envelope": need.envelope, "rule": need.rule, "reason": f"The {error}."}
+            return verdict.model_copy(update={"action": Action.DENY, **blame})
+    return verdict.model_copy(update={"needs": tuple(needs)})
+
+
+def stands(grant: Resolution, verdict: Verdict, mission: str) -> bool:
+    """Whether an edit, or an approval for the rest of the mission, satisfies these approvers."""
+    if not verdict.needs:
+        return True
+    if grant.arguments is None:
+        return grants_scope(verdict.needs, grant.votes, mission, grant.scope)
+    return grants_edit(verdict.needs, grant, mission)
+
+
+def _firer(mission: PinnedMission) -> str | None:
+    charter = mission.charter
+    if not (charter.firing and (found := Firing.read(charter.firing))):
+        return None
+    key, firing = found
+    same_chain = bool(charter.ancestors) or firing.chain == charter.chain.sha256
+    ours = firing.mission in ("", mission.first) and firing.workspace == charter.workspace
+    return key if same_chain and ours else None

@@ -1,0 +1,37 @@
+-- Each entry's hash covers the one before it, and the first covers the mission's charter.
+-- `agent`, `person` and `verdict` are columns because json operators fail on a \u0000 in `data`.
+ALTER TABLE ledger ADD hash bytea NOT NULL DEFAULT '',
+    ADD agent text COLLATE "C", ADD person text COLLATE "C", ADD verdict text COLLATE "C";
+
+-- The writer holds the mission's row, so the last entry is the last for good.
+CREATE FUNCTION chain_entry() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    previous bytea;
+    first_agent text;
+BEGIN
+    SELECT hash, agent INTO previous, first_agent
+    FROM ledger WHERE mission = NEW.mission ORDER BY seq DESC LIMIT 1;
+    IF NOT FOUND THEN
+        SELECT decode(charter, 'hex') INTO previous FROM missions WHERE id = NEW.mission;
+    END IF;
+    NEW.agent := coalesce(first_agent, NEW.agent);
+    NEW.hash := sha256(
+        previous
+        || convert_to(concat_ws(' ', NEW.mission, NEW.seq, NEW.kind,
+            to_char(NEW.at AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"'), NEW.key), 'UTF8')
+        || '\x00'::bytea
+        || convert_to(NEW.data::text, 'UTF8')
+    );
+    RETURN NEW;
+END $$;
+CREATE TRIGGER ledger_chain BEFORE INSERT ON ledger FOR EACH ROW EXECUTE FUNCTION chain_entry();
+
+CREATE INDEX ledger_by_time ON ledger (at) WHERE verdict IS NOT NULL;
+CREATE INDEX ledger_by_verdict ON ledger (verdict, at) WHERE verdict IS NOT NULL;
+CREATE INDEX ledger_by_agent ON ledger (agent, verdict, at) WHERE verdict IS NOT NULL;
+CREATE INDEX ledger_by_person ON ledger (split_part(person, '@', 1), verdict, at)
+    WHERE verdict IS NOT NULL AND person IS NOT NULL;
+
+-- Pruning spares a pin that a firing has just stored, and whose mission has no row yet.
+ALTER TABLE pins ADD pinned_at timestamptz NOT NULL DEFAULT now();
+CREATE INDEX missions_by_charter ON missions (charter);
