@@ -78,6 +78,8 @@ class Redactor:
         for start, end in spans:
             if not pieces or start > done:
                 pieces += text[done:start], REDACTED
+            # Every line keeps its number, which a patch depends on.
+            pieces.append(f"\n{REDACTED}" * text.count("\n", max(start, done), end))
             done = max(done, end)
         return "".join(pieces) + text[done:]
 

@@ -46,12 +46,12 @@ class Git:
         """On a repository of remit's own. Nobody's settings or attributes reach it."""
         return cls(program, str(git_dir), {**_UNCONFIGURED, "GIT_DIR": str(git_dir)})
 
-    def create(self, like: str, bare: bool = True) -> Self:
+    def create(self, like: str) -> Self:
         """Makes the private repository, for objects whose ids look `like` this one."""
         info = Path(self.cwd, "info")
         info.mkdir(parents=True)
         options = ("--template=", f"--object-format={algorithm(like)}", "--initial-branch=work")
-        self("init", "--quiet", *options, *["--bare"] * bare)
+        self("init", "--quiet", "--bare", *options)
         (info / "attributes").write_text(_RAW)
         return self
 

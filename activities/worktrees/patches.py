@@ -21,8 +21,10 @@ class Section(NamedTuple):
     """The blobs that its hunks quote, or blank."""
 
     @property
-    def binary(self) -> bool:
-        return b"\nBinary files " in self.header
+    def unreadable(self) -> tuple[str, str] | None:
+        """The old and the new blob, if one of them is binary."""
+        index = _INDEX.search(self.header) if b"\nBinary files " in self.header else None
+        return (index[1].decode(), index[2].decode()) if index else None
 
 
 class Line(NamedTuple):
@@ -67,7 +69,11 @@ def redacted(patch: bytes, git: Git, redact: Callable[[bytes], bytes]) -> Cleane
                 if line.text.startswith(b"+") and lines[-1] != line.text:
                     altered.add(part.new)
             hunks = b"\n".join([*lines, b""])
-        pieces += redact(part.header), hunks
+        header = part.header
+        if redact(header) != header:  # by line, so that no blob's id passes for a key
+            rows = header.split(b"\n")
+            header = b"\n".join(row if _INDEX.match(row) else redact(row) for row in rows)
+        pieces += header, hunks
     return Cleaned(b"".join(pieces), altered)
 
 

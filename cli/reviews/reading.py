@@ -9,8 +9,8 @@ from remit.cli.text import one_line, visible
 from remit.policies.problems import Invalid
 from remit.store.missions import Mission
 from remit.store.reviews import UNDECIDED, Change, Review, Reviews, State, hash_of
+from remit.workflows.names import REVIEW_WORKFLOW
 
-REVIEW_WORKFLOW = "review"
 _SALVAGE_S = 60
 
 Style = Literal["plain", "warning", "file", "hunk", "added", "removed"]

@@ -81,7 +81,7 @@ async def run(args: Command, context: Context) -> Output:
         "duration_seconds": round(done.seconds, 3),
     }
     # Ahead of the output, whose end may be cut to fit the model's window.
-    if notes := _notes(args, job, done):
+    if notes := _notes(args, job, done, context.write_run):
         result["notes"] = notes
     return Output(value=result | {"stdout": as_text(done.stdout), "stderr": as_text(done.stderr)})
 
@@ -138,15 +138,16 @@ async def _job(args: Command, context: Context) -> Job:
     argv = context.argv or written
     check_words(argv)
     hosts = [listed or (("*",) if approved else ()) for listed in context.judge.hosts]
+    hosts = hosts or list(ANY_PUBLIC if approved else ())
     job = Job(
         argv,
         context.root,
         context.judge,
         context.search_path,
         cwd=_directory(args.cwd, context),
-        hosts=hosts or (ANY_PUBLIC if approved else ()),
+        hosts=() if context.write_run else hosts,
         reads_history=approved,
-        writes_git=approved or text.only_changes_git,
+        writes_git=not context.write_run and (approved or text.only_changes_git),
     )
     if not approved and text.only_lists and await _runs_only_git(job, context):
         job = replace(job, reads_history=True, env=_NO_PROGRAMS)
@@ -232,6 +233,8 @@ def _seconds(timeout: str) -> float:
 
 
 def _network(job: Job) -> str:
+    if not job.online:
+        return "none"
     narrowing = [", ".join(listed) for listed in job.hosts if tuple(listed) != ("*",)]
     return " and also within ".join(dict.fromkeys(narrowing)) or "any public host"
 
@@ -241,7 +244,7 @@ def _history_of(repository: Repository, job: Job) -> str:
     return "this repository's history" if top == "." else f"the history of {shown(top)}"
 
 
-def _notes(args: Command, job: Job, done: Finished) -> list[str]:
+def _notes(args: Command, job: Job, done: Finished, write_run: bool) -> list[str]:
     notes = []
     if done.masked:
         names = ", ".join(map(shown, done.masked[:_MASKS_LISTED]))
@@ -264,7 +267,12 @@ def _notes(args: Command, job: Job, done: Finished) -> list[str]:
     if done.exit_code and not done.timed_out:
         said = done.stderr[-4000:]
         if not job.online and _OFFLINE.search(said):
-            notes.append("This command had no network: only an approved one, or listed hosts, do.")
+            why = (
+                "in a write run none has"
+                if write_run
+                else "only an approved one, or listed hosts, do"
+            )
+            notes.append(f"This command had no network: {why}.")
         if not args.shell and any(_SHELL_WORD.search(word) for word in job.argv[:100]):
             notes.append("No shell saw this. For globs, variables or pipes, pass shell: true.")
     return notes
