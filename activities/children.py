@@ -151,6 +151,7 @@ class Children:
         for ask in open_asks(notes):
             # Nobody can approve what they have not read in full.
             approvable = ask.kind == "permission" and left.approvals and not ask.partial
+            approvable = approvable and not ask.needs
             if ask.id not in shown and (approvable or (ask.kind == "question" and left.questions)):
                 asked = {"askId": ask.id, "askKind": ask.kind, "ask": ask.text}
                 note = {

@@ -33,7 +33,7 @@ class Records:
             text = await self._values.text(mission, notes.error)
             error["error"] = self._journal.excerpt(text, 1000)
         entries = [
-            entry.model_copy(update={"data": self._journal.redacted(entry.data) | error})
+            entry.model_copy(update={"data": self._redacted(entry.data) | error})
             for entry in notes.entries
         ]
         await self._journal.note(mission, entries)
@@ -70,6 +70,12 @@ class Records:
             if event.workflow_execution_signaled_event_attributes.signal_name == name
         ]
         return SignalTimes(times=tuple(times))
+
+    def _redacted(self, data: dict[str, Any]) -> dict[str, Any]:
+        """Keys, hashes and verified signatures are no secrets, and an audit needs them exact."""
+        exact = {key: data[key] for key in ("needs", "votes") if key in data}
+        redacted: dict[str, Any] = self._journal.redacted(data | dict.fromkeys(exact))
+        return redacted | exact
 
     async def _result(self, mission: str) -> Any:
         reports = [entry.data for entry in await self._ledger.notes(mission, "report")]

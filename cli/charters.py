@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from remit.cli.client import Remit
 from remit.cli.orders import Order, check_agent, choose_backend, host_variables, vetted
+from remit.cli.signing import sign_firing
 from remit.definitions.backends import default_model, needed_key, usual_backends, variables_of
 from remit.definitions.charter import Charter, Pinned, Role, Roster
 from remit.definitions.hosting import host
@@ -28,8 +29,10 @@ class Drawn(NamedTuple):
     """The variable of the default backend's key, if the worker lacks it."""
 
 
-async def draw_up(remit: Remit, order: Order, environ: Mapping[str, str] = os.environ) -> Drawn:
-    """Any number of missions can be launched from it."""
+async def draw_up(
+    remit: Remit, order: Order, environ: Mapping[str, str] = os.environ, mission: str = ""
+) -> Drawn:
+    """Without `mission`, any number of missions can be launched from it."""
     servers = () if order.writes else await remit.mcp_servers.all()
     pen = _Pen(order, await remit.backends.all(), servers, environ)
     role = pen.role(order.agent)
@@ -47,6 +50,10 @@ async def draw_up(remit: Remit, order: Order, environ: Mapping[str, str] = os.en
         ceiling_s=order.config.ceiling_s,
         fired_at=datetime.now(UTC),
     )
+    own = (order.agent.envelope, *order.agent.task_envelopes.values()) if order.envelope else ()
+    stack = [(each.name, each.envelope) for each in (order.envelope, *own, *order.bounds) if each]
+    firing = await sign_firing(charter, stack, mission, environ)
+    charter = charter.model_copy(update={"firing": firing})
     await remit.missions.pin(pen.bodies)
     roles = (role, *(roster.agents.values() if roster else ()))
     held = remit.hold_keys({name for each in roles for name in variables_needed(each)})

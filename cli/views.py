@@ -98,6 +98,8 @@ def ask_lines(ask: Ask) -> list[str]:
     if ask.reason:
         rule = f" ({ask.rule})" if ask.rule else ""
         lines.append(f"  why: {one_line(ask.reason + rule)}")
+    if ask.needs:
+        lines.append(f"  needs the signatures of: {one_line(ask.progress)}")
     lines.append(quoted(ask.text))
     if ask.partial:
         lines.append(f"  This is cut or redacted. Read all of it: remit approvals show {ask.id}")

@@ -7,6 +7,7 @@ from pydantic import Field
 from remit.definitions.external import Hosted
 from remit.definitions.repos import Repo
 from remit.definitions.servers import Backend, McpServer
+from remit.definitions.statements import Signed
 from remit.definitions.writes import WriteRun
 from remit.policies.compute import Cap
 from remit.policies.frozen import Frozen
@@ -68,6 +69,8 @@ class Charter(Role):
     queue: str
     ceiling_s: float
     fired_at: datetime
+    firing: Signed | None = None
+    """Proves who fired it. Children, triggers and schedules carry it on."""
 
     def stack(self, own: Pinned | None) -> tuple[Pinned, ...]:
         """The envelopes that are the mission's alone, with a declared agent's `own`."""

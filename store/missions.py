@@ -85,7 +85,9 @@ class Missions:
         # In order, so that two firings cannot deadlock on each other's pins.
         pins = dict(sorted((sha256(body), body) for body in bodies))
         await self._database.fetch(
-            "INSERT INTO pins SELECT * FROM unnest($1::text[], $2::bytea[]) ON CONFLICT DO NOTHING",
+            "INSERT INTO pins SELECT * FROM unnest($1::text[], $2::bytea[]) ON CONFLICT (sha256)"
+            # Pruning spares what was pinned in the last hour.
+            " DO UPDATE SET pinned_at = now() WHERE pins.pinned_at < now() - interval '30 minutes'",
             *(list(pins), list(pins.values())),
         )
 

@@ -1,6 +1,5 @@
 """Decides what becomes of a tool call: it runs, it is refused, or someone is asked."""
 
-import hashlib
 import json
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,8 +12,11 @@ from remit.activities.tools.catalogue import Catalogue
 from remit.activities.tools.delegation import START
 from remit.activities.tools.mission import QUESTION
 from remit.activities.tools.pending import Pending
+from remit.activities.tools.signatures import UNPROVEN, stands, without_firer
 from remit.activities.tools.tool import Arguments, Context, Preview, Seen, Tool, ToolError
-from remit.definitions.answers import Ask, AskKind, Resolution, ask_id
+from remit.definitions.answers import Ask, AskKind, Resolution, ask_id, call_digest
+from remit.definitions.quorum import grants_call
+from remit.definitions.statements import hash_of
 from remit.policies.documents import parse_json
 from remit.policies.grants import Scope, covers, scope_of
 from remit.policies.problems import Invalid
@@ -72,7 +74,9 @@ class Checkpoint:
             return Settled("malformed", f"the arguments are malformed: {error}")
         judged = None
         try:
-            judged = replace(await self._judge(pending, arguments), edit=edit)
+            judged = await self._judge(pending, arguments)
+            verdict = without_firer(judged.verdict, pending.mission, pending.task.id)
+            judged = replace(judged, verdict=verdict, edit=edit)
             return await self._gate(pending, judged, answers, starts)
         except (ToolError, OSError) as error:
             earlier = " An earlier attempt started and its outcome is unknown." if starts else ""
@@ -126,7 +130,8 @@ class Checkpoint:
             return Settled(status, _refused(refusal), replace(judged, grant=refusal))
         if judged.tool is QUESTION:
             if answer := next((a for a in answers if a.outcome == "answered"), None):
-                return Settled("answered", answer.text, replace(judged, grant=answer))
+                words = await self._stores.ledger.words(answer)
+                return Settled("answered", words, replace(judged, grant=answer))
             return await self._ask("question", pending, judged)
         if not starts:
             if verdict.action is Action.ALLOW:
@@ -138,6 +143,8 @@ class Checkpoint:
         )
         for answer in answers:
             if answer.outcome == "approved" and answer.digest == asking.ask.digest:
+                if verdict.needs and not grants_call(asking.ask, answer.votes):
+                    return Settled("unknown" if starts else "denied", UNPROVEN, judged)
                 # An agent's word lets the call run, but opens neither the network nor a mask.
                 approved = judged.context.approved and answer.actor == "person"
                 return replace(
@@ -155,10 +162,9 @@ class Checkpoint:
             if not starts:
                 raise
             shown = _plain_preview(call)  # the first attempt may have changed what it works on
-        # What was shown is part of the call: if it has changed by dispatch, the grant is void.
-        exact = [pending.mission.id, pending.key, starts, call.name, call.args, shown.text]
-        exact.append(sorted(root.located.items()))
-        digest = hashlib.sha256(json.dumps(exact, sort_keys=True).encode()).hexdigest()
+        exact = [pending.mission.id, pending.key, starts, call.name, call.args]
+        exact += [sorted(root.located.items()), judged.edit and judged.edit.ask]
+        binding = hash_of([*exact, [need.model_dump() for need in verdict.needs]])
         summary, reason = " ".join(shown.summary[:4000].split()), verdict.reason
         if starts:
             summary = f"outcome unknown: {summary}"
@@ -167,7 +173,12 @@ class Checkpoint:
                 "Check whether it took effect. Approving runs it again."
             )
         scopable = kind == "permission" and verdict.rule != "caution"
-        scope = scope_of(call, verdict, root, judged.context.judge) if scopable else None
+        kin = scope_of(call, verdict, root, judged.context.judge) if scopable else None
+        scope = kin.model_dump(mode="json") if kin else None
+        # A scope goes into the memo, where no secret may.
+        scope = scope if self._journal.redacted(scope) == scope else None
+        # What was shown is part of the call: if it has changed by dispatch, the grant is void.
+        digest = call_digest(binding, shown.text, scope)
         text = self._journal.excerpt(shown.text, _ASK_TEXT_LIMIT)
         gated = kind == "permission"
         ask = Ask(
@@ -183,7 +194,9 @@ class Checkpoint:
             envelope=verdict.envelope if gated else "",
             rule=verdict.rule if gated else "",
             reason="" if kind == "question" else self._journal.excerpt(reason, 1000),
-            scope=scope.model_dump(mode="json") if scope else None,
+            scope=scope,
+            needs=verdict.needs,
+            binding=binding if verdict.needs else "",
             timeout_s=verdict.timeout_s,
         )
         return Asking(ask, shown.text, judged)
@@ -209,11 +222,13 @@ def _parse(arguments: str) -> Any:
 def _standing_grant(pending: Pending, judged: Judged) -> Resolution | None:
     verdict, edit = judged.verdict, judged.edit
     # Whoever wrote the arguments has approved them, unless another rule now has a say.
-    if edit and (edit.envelope, edit.rule) == (verdict.envelope, verdict.rule):
+    same_rule = edit and (edit.envelope, edit.rule) == (verdict.envelope, verdict.rule)
+    if edit and same_rule and stands(edit, verdict, pending.mission.id):
         return edit
     root, judge = judged.context.root, judged.context.judge
     for grant in () if pending.key in pending.request.asking else pending.request.grants:
-        if covers(Scope.model_validate(grant.scope), judged.call, verdict, root, judge):
+        covered = covers(Scope.model_validate(grant.scope), judged.call, verdict, root, judge)
+        if covered and stands(grant, verdict, pending.mission.id):
             return grant
     return None
 
