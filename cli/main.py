@@ -32,6 +32,8 @@ _COMMANDS = {
     "backend": "registries.backend_app",
     "mcp": "registries.mcp_app",
     "web": "web.app",
+    "beam": "conversations.beam",
+    "acp": "conversations.acp",
 }
 
 
