@@ -2,19 +2,22 @@
 
 from functools import cached_property
 
+_ADVICE = "export it, then run any remit command, such as `remit up`"
+
 
 class MissingKey(Exception):
-    """The mission waits until a command is run from a shell that has the variable."""
+    """The mission waits until the worker has the variable."""
 
-    def __init__(self, variable: str) -> None:
-        super().__init__(
-            f"waiting for {variable}: export it, then run any remit command, such as `remit up`"
-        )
+    def __init__(self, variable: str, advice: str = _ADVICE) -> None:
+        super().__init__(f"waiting for {variable}: {advice}")
         self.variable = variable
 
 
 class Keys(dict[str, str]):
     """Variable name to value. It changes while the worker runs, so read it at each use."""
+
+    advice = _ADVICE
+    """How a missing one gets to this worker."""
 
     @cached_property
     def missed(self) -> set[str]:
@@ -22,4 +25,4 @@ class Keys(dict[str, str]):
 
     def __missing__(self, variable: str) -> str:
         self.missed.add(variable)
-        raise MissingKey(variable)
+        raise MissingKey(variable, self.advice)

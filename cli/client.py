@@ -17,13 +17,16 @@ from remit.definitions.answers import Ask
 from remit.definitions.external import ExternalAgent
 from remit.definitions.servers import Backend, McpServer
 from remit.policies.problems import Invalid
-from remit.store.database import Database, StoreDown
+from remit.store.database import Absent, Database, StoreDown
 from remit.store.ledger import Entry, Ledger, open_asks
 from remit.store.live import Delta, listening
 from remit.store.missions import Mission, Missions
 from remit.store.registry import Registry
 from remit.store.transcripts import Transcripts
-from remit.worker.stack.embedded import TASK_QUEUE, Stack
+from remit.store.workers import Workers
+from remit.worker.stack.embedded import Stack
+from remit.worker.stack.programs import Unavailable
+from remit.worker.team.servers import Team
 from remit.workflows.names import STOP_SIGNAL
 
 if TYPE_CHECKING:
@@ -42,11 +45,17 @@ class Detail(Mission):
     children: list[str]
     waiting_for: str | None
     """The variable whose key the worker lacks."""
+    unserved: str | None = None
+    """Why no worker of the team takes it up, and what to do."""
 
 
 class Remit:
-    def __init__(self, stack: Stack, database: Database) -> None:
+    def __init__(self, stack: Stack | Team, database: Database) -> None:
         self.stack, self.database = stack, database
+        self.team = stack if isinstance(stack, Team) else None
+        self.has_store = stack.database_url is not None
+        """A laptop has Temporal alone. There, each use of the store raises `Invalid`."""
+        self.workers = Workers(database)
         self.missions, self.ledger = Missions(database), Ledger(database)
         self.transcripts = Transcripts(database)
         self.backends, self.mcp_servers = Registry(database, Backend), Registry(database, McpServer)
@@ -55,15 +64,9 @@ class Remit:
 
     async def temporal(self) -> Client:
         """Connects on first use: the import alone takes longer than most commands."""
-        from temporalio.client import Client
-
-        from remit.worker.codec import data_converter
-
-        home = self.stack.home
-        address = home.temporal_address
+        address = self.stack.temporal_address
         if not self._temporal or self._temporal[0] != address:
-            converter = data_converter(home.codec_key)
-            self._temporal = address, await Client.connect(address, data_converter=converter)
+            self._temporal = address, await self.stack.connect()
         return self._temporal[1]
 
     def hold_keys(self, variables: Iterable[str]) -> frozenset[str]:
@@ -72,7 +75,14 @@ class Remit:
 
     def queue(self, pool: str | None) -> str:
         """The task queue of a pool, or else of this host."""
-        return TASK_QUEUE
+        return self.stack.queue(pool)
+
+    async def unserved(self, mission: Mission) -> str | None:
+        """Why it makes no progress, if that is for want of a worker."""
+        if not self.team or mission.status != "open":
+            return None
+        queue = (await self.missions.charter(mission.id)).queue
+        return self.team.why_unserved(queue, await self.workers.alive())
 
     async def signal(self, mission: str, name: str, payload: Any) -> bool:
         """False if its workflow no longer runs."""
@@ -92,7 +102,9 @@ class Remit:
 
     async def detail(self, prefix: str) -> Detail:
         mission = await self.find(prefix)
-        notes = await self.ledger.notes(mission.id, "report", "plan", "ask", "resolved", "child")
+        notes = await self.ledger.notes(
+            mission.id, "report", "plan", "ask", "resolved", "child", "notice"
+        )
         last = await self.ledger.last(mission.id)
         plans = [_dated(note) for note in notes if note.kind == "plan"]
         return Detail(
@@ -103,6 +115,7 @@ class Remit:
             answers=[note.data for note in notes if note.kind == "resolved"],
             children=list(dict.fromkeys(n.data["child"] for n in notes if n.kind == "child")),
             waiting_for=last.data["variable"] if last.kind == "waiting" else None,
+            unserved=await self.unserved(mission),
         )
 
     async def stop(self, mission: Mission, reason: str) -> None:
@@ -150,6 +163,7 @@ class Remit:
                         pause = 0.01 if entries else min(pause + 0.01, 0.2)
                         with suppress(TimeoutError):
                             yield await asyncio.wait_for(deltas.get(), pause)
+                            checked = time.monotonic()  # text is streaming, so all is well
                         while not deltas.empty():
                             yield deltas.get_nowait()
                         if time.monotonic() - checked > _CHECK_S:
@@ -163,15 +177,21 @@ class Remit:
         from temporalio.service import RPCError
 
         await asyncio.to_thread(self.stack.revive)
-        with suppress(RPCError, RuntimeError, TimeoutError):
+        with suppress(RPCError, RuntimeError, TimeoutError, Unavailable):
             await asyncio.wait_for(self.reconcile(mission), _CHECK_S)
         return (await self.find(mission.id)).status != "open"
 
 
 @asynccontextmanager
-async def connect(stack: Stack) -> AsyncIterator[Remit]:
+async def connect(stack: Stack | Team, size: int = 4) -> AsyncIterator[Remit]:
+    """`size` is how many connections to the store it may hold."""
     stack.up()
-    database = await Database.open(stack.home.database_url, size=4)
+    if isinstance(stack, Stack):
+        database = await Database.open(stack.database_url, size)
+    elif stack.database_url:
+        database = await Database.open(stack.database_url, size, shared=True)
+    else:
+        database = Absent(stack.without_store)
     try:
         yield Remit(stack, database)
     finally:

@@ -5,7 +5,7 @@ import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 from remit.activities.sandbox.sandbox import Sandbox
 from remit.cli.options import library, with_remit
@@ -19,8 +19,11 @@ from remit.store.database import StoreDown
 from remit.worker.stack import programs
 from remit.worker.stack.embedded import Stack
 from remit.worker.stack.programs import Unavailable
+from remit.worker.team.servers import DATABASE_URL, Team
 
 _LOW_DISK = 500 << 20
+
+S = TypeVar("S", Stack, Team)
 
 
 class Finding(NamedTuple):
@@ -33,12 +36,16 @@ class _Doubt(Exception):
     """Some missions can run all the same."""
 
 
-def examine(stack: Stack) -> list[Finding]:
+def examine(stack: Stack | Team) -> list[Finding]:
+    if isinstance(stack, Team):
+        # A team's worker checks its own sandbox, and does not start without one.
+        stored = (_postgres, _workers, _envelope, _model) if stack.database_url else (_postgres,)
+        return [_run(check, stack) for check in (_temporal, *stored)]
     checks = (_envelope, _sandbox, _git, _stack, _disk, _model)
     return [_run(check, stack) for check in checks]
 
 
-def _run(check: Callable[[Stack], str], stack: Stack) -> Finding:
+def _run(check: Callable[[S], str], stack: S) -> Finding:
     name = check.__name__.lstrip("_")
     try:
         return Finding("ok", name, check(stack))
@@ -48,7 +55,7 @@ def _run(check: Callable[[Stack], str], stack: Stack) -> Finding:
         return Finding("FAIL", name, str(error).partition("\n")[0])
 
 
-def _envelope(stack: Stack) -> str:
+def _envelope(stack: Stack | Team) -> str:
     name = read_config(stack.home.path).envelope(None)
     return f'missions are fired under "{library().envelope(name).name}"'
 
@@ -78,7 +85,29 @@ def _disk(stack: Stack) -> str:
     return f"{free >> 30} GiB free under {stack.home.path}"
 
 
-def _model(stack: Stack) -> str:
+def _temporal(team: Team) -> str:
+    async def check() -> None:
+        await team.check(await team.connect())
+
+    asyncio.run(check())
+    sealed = "sealed" if team.codec_key else "not sealed"
+    return f'{team.temporal_address}, namespace "{team.namespace}", payloads {sealed}'
+
+
+def _postgres(team: Team) -> str:
+    if not team.database_url:
+        raise _Doubt(f"{DATABASE_URL} is not set: you can list and answer asks, and no more.")
+    return str(with_remit(lambda remit: remit.database.fetch("SHOW server_version"))[0][0])
+
+
+def _workers(team: Team) -> str:
+    workers = with_remit(lambda remit: remit.workers.alive())
+    if why := team.why_unserved(team.queue(None), workers):
+        raise _Doubt(why)
+    return ", ".join(worker.name for worker in workers)
+
+
+def _model(stack: Stack | Team) -> str:
     config = read_config(stack.home.path)
     registered = with_remit(lambda remit: remit.backends.all())
     try:
@@ -89,9 +118,12 @@ def _model(stack: Stack) -> str:
     if backend.script:
         parse_script(read_json(Path(backend.script), MAX_SCRIPT_BYTES))
         return f"{backend.name} is scripted: it replays {backend.script}"
-    held = stack.up()
+    held, fix = stack.up(), "Export it, then run `remit up`."
+    if isinstance(stack, Team):
+        workers = with_remit(lambda remit: remit.workers.alive())
+        held, fix = frozenset(key for w in workers for key in w.keys), "No worker holds it."
     if (key := needed_key(backend, held)) and key not in held:
-        raise _Doubt(f"{backend.name} needs {key}. Export it, then run `remit up`.")
+        raise _Doubt(f"{backend.name} needs {key}. {fix}")
     if not (model := config.default_model or default_model(backend)):
         raise _Doubt(f"{backend.name} has no model. Run `remit config set default-model NAME`.")
     return f"{backend.name}/{model}"

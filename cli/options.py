@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from remit.definitions.external import ExternalAgent
     from remit.definitions.lookup import Library
     from remit.worker.stack.embedded import Stack
+    from remit.worker.team.servers import Team
 
 T = TypeVar("T")
 
@@ -36,7 +37,7 @@ def id_argument(what: str) -> Any:
 
     def check(typed: str) -> str:
         prefix = typed.strip().lower()
-        if not re.fullmatch("[0-9a-f-]+", prefix) or not Home.from_environment().postgres.exists():
+        if not re.fullmatch("[0-9a-f-]+", prefix) or nothing_stored():
             raise no_such(what, typed)
         return prefix
 
@@ -92,25 +93,34 @@ def library(workspace: Path | None = None) -> Library:
 
 def registered_agents() -> list[ExternalAgent]:
     """No stack is started to read a registry that cannot be there."""
-    if not Home.from_environment().postgres.exists():
+    if nothing_stored() or not chosen_stack().database_url:
         return []
     return with_remit(lambda remit: remit.external_agents.all())
 
 
-def embedded() -> Stack:
+def chosen_stack() -> Stack | Team:
+    """The team that the environment names, or else the embedded stack. Starts nothing."""
     from remit.worker.stack.embedded import Stack
+    from remit.worker.team.servers import Team, sign_of_a_team
 
-    return Stack(Home.from_environment(), os.environ)
+    return (Team if sign_of_a_team(os.environ) else Stack)(Home.from_environment(), os.environ)
+
+
+def nothing_stored() -> bool:
+    """Whether the stack is the embedded one, and has never run."""
+    from remit.worker.team.servers import sign_of_a_team
+
+    return not sign_of_a_team(os.environ) and not Home.from_environment().postgres.exists()
 
 
 def with_remit(work: Callable[[Remit], Awaitable[T]]) -> T:
-    """Starts the stack if it is not running."""
+    """Starts the embedded stack if that is the one, and it is not running."""
     import asyncio
 
     from remit.cli.client import connect
 
     async def run() -> T:
-        async with connect(embedded()) as remit:
+        async with connect(chosen_stack()) as remit:
             return await work(remit)
 
     return asyncio.run(run())

@@ -10,7 +10,7 @@ from remit.store.database import Database, StoreDown
 
 # NOTIFY takes under 8000 bytes, and JSON spends up to six on a character.
 _CHUNK = 1200
-_PAUSE = 0.02
+_PAUSE = 0.005
 
 
 class Delta(Frozen):

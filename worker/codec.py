@@ -87,9 +87,17 @@ class _Forged(EncodingPayloadConverter):
         raise ApplicationError("this payload was not sealed with remit's key", non_retryable=True)
 
 
+class _Unopened(_Forged):
+    """What someone with a key sent to someone without."""
+
+    @property
+    def encoding(self) -> str:
+        return _SEALED.decode()
+
+
 class _Payloads(CompositePayloadConverter):
     def __init__(self) -> None:
-        super().__init__(BinaryNullPayloadConverter(), _Json(), _Forged())
+        super().__init__(BinaryNullPayloadConverter(), _Json(), _Forged(), _Unopened())
 
 
 def data_converter(key: bytes | None) -> DataConverter:

@@ -1,7 +1,6 @@
 """The embedded stack's worker process."""
 
 import asyncio
-import gc
 import json
 import os
 import signal
@@ -22,8 +21,8 @@ from remit.definitions.backends import USUAL_VARIABLES, variables_of
 from remit.definitions.servers import Backend, McpServer
 from remit.store.database import Database, NewerSchema, StoreDown
 from remit.store.registry import Registry
-from remit.worker.codec import data_converter
 from remit.worker.logs import log_to_stderr
+from remit.worker.process import polling, stop_signals
 from remit.worker.stack import handover
 from remit.worker.stack.embedded import TASK_QUEUE, Stack
 from remit.worker.stack.home import Home
@@ -42,19 +41,14 @@ async def serve(home: Home, bwrap: Path | None) -> None:
     database = await Database.open(home.database_url, size=16)
     client = await _connect(home, database)
     await asyncio.wrap_future(redactor.ready)
-    stopping = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    stopping = stop_signals()
     sandbox = Sandbox(bwrap, home.closed, frozenset({home.temporal_port}))
     take_keys = partial(_take_keys, identity, database, keys)
     async with (
         assemble(database, sandbox, keys, home) as parts,
-        build_worker(client, TASK_QUEUE, parts),
+        polling([build_worker(client, TASK_QUEUE, parts)]),
         await asyncio.start_unix_server(take_keys, handover.address(home), limit=1 << 22),
     ):
-        # What was imported stays, and most of what a step makes is freed without the collector.
-        gc.freeze()
-        gc.set_threshold(20_000)
         log.info("worker started", pid=os.getpid())
         await _watch(Stack(home, os.environ), stopping)
     await database.close()
@@ -65,8 +59,7 @@ async def _connect(home: Home, database: Database) -> Client:
     while True:
         with suppress(StoreDown, RuntimeError, RPCError):
             await database.migrate()
-            converter = data_converter(home.codec_key)
-            client = await Client.connect(home.temporal_address, data_converter=converter)
+            client = await Stack(home, os.environ).connect()
             request = DescribeNamespaceRequest(namespace=client.namespace)
             await client.workflow_service.describe_namespace(request)
             return client

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 
 from remit.worker.stack import programs
 from remit.worker.stack.daemons import Daemon
@@ -12,6 +13,9 @@ from remit.worker.stack.handover import OtherBuild, hand_over
 from remit.worker.stack.home import Home
 from remit.worker.stack.programs import Unavailable
 from remit.worker.stack.servers import Postgres, Temporal
+
+if TYPE_CHECKING:
+    from temporalio.client import Client
 
 TASK_QUEUE = "remit-embedded"
 
@@ -51,6 +55,26 @@ class Stack:
         self.postgres, self.temporal = Postgres(home), Temporal(home)
         self.worker = Daemon(home.state, "worker")
         self._stopped = home.state / "stopped"
+
+    @property
+    def database_url(self) -> str:
+        return self.home.database_url
+
+    @property
+    def temporal_address(self) -> str:
+        return self.home.temporal_address
+
+    async def connect(self) -> "Client":
+        from temporalio.client import Client
+
+        from remit.worker.codec import data_converter
+
+        converter = data_converter(self.home.codec_key)
+        return await Client.connect(self.temporal_address, data_converter=converter)
+
+    def queue(self, pool: str | None) -> str:
+        """Its one worker stands for every pool."""
+        return TASK_QUEUE
 
     def up(self, variables: Iterable[str] = ()) -> frozenset[str]:
         """Returns the names of the keys that the worker holds."""

@@ -1,0 +1,47 @@
+"""A run's first activity. Whoever starts a workflow writes its input, so none of it is trusted."""
+
+from temporalio import activity
+
+from remit.activities.enlisting import read_terms
+from remit.activities.limits import Unserved
+from remit.activities.pinned import PinnedMissions
+from remit.activities.requests import mission_id
+from remit.definitions.terms import Terms
+from remit.policies.compute import Answerers, Cap, answerers_of
+from remit.policies.frozen import Frozen
+from remit.store.missions import Missions
+
+
+class Application(Frozen):
+    terms: Terms | None = None
+    """Those of a first run."""
+
+
+class Admitted(Frozen):
+    """What of the worker's ceiling the workflow has to enforce."""
+
+    refusal: str = ""
+    caps: tuple[Cap, ...] = ()
+    answerers: Answerers | None = None
+
+
+class Admission:
+    def __init__(self, missions: Missions, pinned: PinnedMissions) -> None:
+        self._missions, self._pinned = missions, pinned
+
+    @activity.defn
+    async def admit(self, application: Application) -> Admitted:
+        if not self._pinned.limits:  # the embedded stack, whose one user holds the key
+            return Admitted()
+        try:
+            charter = (await self._pinned.get(mission_id())).charter
+        except Unserved as refusal:
+            return Admitted(refusal=str(refusal)[:1000])
+        if application.terms and application.terms != await read_terms(self._missions, charter):
+            return Admitted(
+                refusal="its workflow was started on other terms than its charter's. "
+                "Fire it with the worker's version of remit."
+            )
+        if not (ceiling := self._pinned.ceiling):
+            return Admitted()
+        return Admitted(caps=ceiling.caps, answerers=answerers_of([ceiling.named]))

@@ -1,0 +1,127 @@
+"""A team worker's sandbox: it shows and reaches no more than the operator said."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
+
+from remit.activities.limits import Limits
+from remit.activities.sandbox.job import Job, Running, SandboxError
+from remit.activities.sandbox.network import Guard, Hosts, Refused, canonical, split
+from remit.activities.sandbox.sandbox import Sandbox
+from remit.activities.tools.call import CLEARED_CALL
+from remit.policies.containment import under
+from remit.policies.judge import Judge
+from remit.policies.verdicts import Action
+from remit.worker.team.servers import Team
+
+_TEMPORAL_PORT = 7233
+_WEB_PORTS = (80, 443)
+
+
+@dataclass(frozen=True)
+class TeamGuard(Guard):
+    """Also closes a server on a port of the web, which cannot be closed for every host."""
+
+    servers: tuple[tuple[str, int], ...] = ()
+
+    async def addresses(
+        self, host: str, port: int, hosts: Hosts, *, sandboxed: bool = True
+    ) -> list[str]:
+        found = await super().addresses(host, port, hosts, sandboxed=sandboxed)
+        for name in (name for name, own in self.servers if own == port):
+            theirs = {canonical(name)}
+            with suppress(OSError):
+                theirs.update(map(canonical, await self.resolve(name, port)))
+            if theirs & set(map(canonical, (host, *found))):
+                raise Refused(f"{canonical(host)} is remit's own server, which no tool may reach")
+        return found
+
+
+class TeamSandbox(Sandbox):
+    def __init__(self, bwrap: Path, team: Team, limits: Limits, ports: Sequence[int]) -> None:
+        """`ports` are those that the worker listens on."""
+        name, port = split(team.temporal_address.rpartition("://")[2])
+        servers = ((name, port or _TEMPORAL_PORT), *team.postgres)
+        own = frozenset((*ports, *(port for _, port in servers)))
+        super().__init__(bwrap, (*team.home.closed, *_credentials(team)), own)
+        on_the_web = tuple(server for server in servers if server[1] in _WEB_PORTS)
+        self.guard = TeamGuard(own, servers=on_the_web)
+        self._limits, self._checkouts = limits, str(team.home.checkouts)
+
+    @asynccontextmanager
+    async def start(self, job: Job) -> AsyncIterator[Running]:
+        narrowed = await asyncio.to_thread(self._narrowed, job)
+        async with super().start(narrowed) as running:
+            yield running
+
+    def _narrowed(self, job: Job) -> Job:
+        limits, workspace = self._limits, job.root.path
+        entries = job.search_path.split(os.pathsep)
+        own = limits.search_path.split(os.pathsep)
+        path = [entry for entry in entries if entry in own or limits.shows(entry)]
+        reads = [read for read in job.reads if self._may_show(read, workspace)]
+        writes = [write for write in job.stay.writes if self._may_show(write, workspace, True)]
+        stay = replace(job.stay, writes=writes)
+        job = replace(job, search_path=os.pathsep.join(path), reads=reads, stay=stay)
+        self._require_own_repository(job)
+        return self._under_ceiling(job)
+
+    def _may_show(self, path: str, workspace: str, writable: bool = False) -> bool:
+        real = os.path.realpath(os.path.join(workspace, path))
+        return under(real, workspace) or (not writable and self._limits.shows(real))
+
+    def _require_own_repository(self, job: Job) -> None:
+        """The sandbox shows the repository that `.git` points to, and a firer can write `.git`."""
+        own = self.workspace(job).find().own
+        if not own or under(job.root.path, self._checkouts) or own.common == f"{own.top}/.git":
+            return
+        if not self._limits.in_roots(own.common):
+            raise SandboxError(f"the workspace's repository, {own.common}, is outside the roots")
+
+    def _under_ceiling(self, job: Job) -> Job:
+        if not (ceiling := self._limits.ceiling) or not (pin := self._limits.ceiling_pin):
+            return job
+        listed = ceiling.envelope.network.hosts
+        if not _approved_below(pin.name):
+            return replace(job, hosts=(*job.hosts, listed or ("*",)) if job.hosts else ())
+        # An approval opens the network and the masks, but not a ceiling's that never asked.
+        job = replace(job, hosts=(*job.hosts, listed) if job.hosts else ())
+        if job.git_tool:
+            return job
+        judge = Judge([(pin.name, ceiling.envelope)], job.search_path, job.root.path)
+        shown = (path for path in job.shown if judge.withheld(path) is Action.ALLOW)
+        return replace(job, shown=frozenset(shown), reads_history=False)
+
+
+def _approved_below(ceiling: str) -> bool:
+    """Whether the running call was approved on an ask that was not the ceiling's."""
+    if not (cleared := CLEARED_CALL.get(None)) or not cleared.judged.context.approved:
+        return False
+    verdict = cleared.judged.verdict
+    asked = verdict.envelope == ceiling and verdict.rule != "caution"
+    return not asked and not any(rule.startswith(f"{ceiling}:") for rule in verdict.also_asking)
+
+
+def _credentials(team: Team) -> list[str]:
+    """The files that let this worker into its servers, and Postgres's socket."""
+    environ, tls = team.environ, team.profile.tls
+    query = parse_qs(urlsplit(team.database_url or "").query)
+    config = environ.get("XDG_CONFIG_HOME") or "~/.config"
+    variables = ("TEMPORAL_CONFIG_FILE", "PGPASSFILE", "PGSSLKEY", "PGSERVICEFILE")
+    paths = [
+        *(environ.get(name) for name in (*variables, "CREDENTIALS_DIRECTORY")),
+        *(
+            environ.get(name)
+            for name in ("GOOGLE_APPLICATION_CREDENTIALS", "AWS_SHARED_CREDENTIALS_FILE")
+        ),
+        *(f"{config}/temporalio", "~/.pgpass", "~/.postgresql"),
+        *(*query.get("sslkey", ()), *query.get("passfile", ())),
+        *(host for host, _ in team.postgres if host.startswith("/")),
+        str(tls.client_private_key) if tls and isinstance(tls.client_private_key, Path) else None,
+    ]
+    found = (os.path.realpath(os.path.expanduser(path)) for path in paths if path)
+    return [path for path in found if os.path.exists(path) and path != "/tmp"]
