@@ -23,6 +23,7 @@ _COMMANDS = {
     "up": "stack.up",
     "down": "stack.down",
     "status": "stack.status",
+    "worker": "worker.worker",
     "mission": "missions.app",
     "approvals": "approvals.app",
     "agent": "agents.app",

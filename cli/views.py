@@ -52,6 +52,7 @@ def show_mission(detail: Detail) -> None:
             ("status", detail.status),
             ("reason", detail.reason),
             ("waiting for", detail.waiting_for and f"{detail.waiting_for} (export it; `remit up`)"),
+            ("unserved", detail.unserved),
             ("agent", detail.agent),
             ("parent", detail.parent),
             ("intent", detail.intent),

@@ -13,6 +13,7 @@ from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, 
 
 from remit.activities.journal import Journal
 from remit.activities.keys import MissingKey
+from remit.activities.limits import Unserved
 from remit.activities.models.call import CLEARED_MODEL, ModelCalls
 from remit.activities.pinned import PinnedMissions
 from remit.activities.requests import Outcome, mission_id
@@ -42,6 +43,7 @@ class Class(Enum):
 CLASSES: Mapping[str, Class] = {
     "call_tool": Class.TOOL,
     "call_model": Class.MODEL,
+    "admit": Class.VALUE,
     "open_turn": Class.VALUE,
     "open_prompt": Class.RECORD,
     "close_turn": Class.RECORD,
@@ -82,6 +84,8 @@ class EnvelopeInterceptor(Interceptor):
                 data = {"variable": error.variable, "text": str(error)}
                 await self._journal.note(mission_id(), [Entry(key=key, kind="waiting", data=data)])
             raise ApplicationError(str(error), category=ApplicationErrorCategory.BENIGN) from None
+        except Unserved as error:
+            raise ApplicationError(str(error), non_retryable=True) from None
         except Exception as error:
             log.exception("activity failed", mission=mission_id(), activity=info.activity_type)
             message = self._journal.excerpt(f"{type(error).__name__}: {error}", 1000)

@@ -10,6 +10,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from remit.activities.enlisting import enlist
 from remit.definitions.charter import Charter
 from remit.store.missions import Missions, Origin
+from remit.worker.labels import labels
 from remit.workflows.names import MISSION_WORKFLOW
 
 
@@ -25,4 +26,5 @@ async def launch(
             id=mission,
             task_queue=charter.queue,
             id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+            **await labels(temporal, mission, charter, origin),
         )

@@ -1,20 +1,22 @@
 """Builds a worker from its parts. Every worker is built here, so none lacks the interceptor."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
 from temporalio.client import Client
-from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+from temporalio.worker import Interceptor, UnsandboxedWorkflowRunner, Worker
 
+from remit.activities.admission import Admission
 from remit.activities.budgets import Budgets
 from remit.activities.children import Stores
 from remit.activities.conversations import Prompts
 from remit.activities.hosting.launch import Launcher
 from remit.activities.journal import Journal
 from remit.activities.keys import Keys
+from remit.activities.limits import Limits
 from remit.activities.models.call import ModelCalls
 from remit.activities.models.providers import Providers
 from remit.activities.pinned import PinnedMissions
@@ -51,7 +53,7 @@ class Parts:
 
 @asynccontextmanager
 async def assemble(
-    database: Database, sandbox: Sandbox, keys: Keys, home: Home
+    database: Database, sandbox: Sandbox, keys: Keys, home: Home, limits: Limits | None = None
 ) -> AsyncIterator[Parts]:
     ledger, missions = Ledger(database), Missions(database)
     stores = Stores(missions, Families(database), ledger)
@@ -59,7 +61,9 @@ async def assemble(
     values = Values(Transcripts(database))
     redactor = Redactor(keys)
     journal = Journal(ledger, values, redactor)
-    pinned = PinnedMissions(missions, home.closed, home.checkouts)
+    pinned = PinnedMissions(
+        missions, (*home.closed, *sandbox.closed), home.checkouts, ledger, limits
+    )
     providers, sessions = Providers(keys), McpSessions(sandbox, keys)
     catalogue = Catalogue(sessions, journal)
     launcher = Launcher(sandbox, keys, home.state / "agents")
@@ -78,6 +82,7 @@ async def assemble(
     prompts = Prompts(ledger, journal, values)
     writes = WriteRuns(database, pinned, sandbox, journal, redactor, home.checkouts)
     activities: list[Callable[..., Any]] = [
+        Admission(missions, pinned).admit,
         tools.call_tool,
         models.call_model,
         prompts.open_prompt,
@@ -99,18 +104,24 @@ async def assemble(
         yield Parts(activities, EnvelopeInterceptor(pinned, tools, models, journal))
 
 
-def build_worker(client: Client, queue: str, parts: Parts) -> Worker:
+def build_worker(
+    client: Client,
+    queue: str,
+    parts: Parts,
+    drain_s: float = DRAIN_S,
+    outer: Sequence[Interceptor] = (),
+) -> Worker:
     return Worker(
         client,
         task_queue=queue,
         workflows=[MissionWorkflow, ReviewWorkflow],
         activities=parts.activities,
-        interceptors=[parts.interceptor],
+        interceptors=[*outer, parts.interceptor],
         # Temporal's sandbox would import the workflow anew for each mission. Replay tests and the
         # import contracts keep it deterministic instead.
         workflow_runner=UnsandboxedWorkflowRunner(),
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
         max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_S),
-        graceful_shutdown_timeout=timedelta(seconds=DRAIN_S),
+        graceful_shutdown_timeout=timedelta(seconds=drain_s),
         max_concurrent_activities=500,
     )

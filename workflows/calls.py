@@ -97,7 +97,8 @@ class Calls:
     async def afford(self, *draws_on: Bound) -> None:
         """For what the workflow spends by itself. The interceptor checks each activity."""
         progress = self._progress
-        while cap := exhausted(self._terms.caps, progress.spend, progress.renewals, draws_on):
+        caps = (*progress.ceiling_caps, *self._terms.caps)
+        while cap := exhausted(caps, progress.spend, progress.renewals, draws_on):
             await self._renew(cap, progress.spend)
 
     def _work(self, step: Step, cursor: Cursor, key: str, value: Ref) -> dict[str, Any]:

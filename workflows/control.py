@@ -10,7 +10,7 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, CancelledError
 
-from remit.activities.requests import Ending, Outcome, literal
+from remit.activities.requests import Ending, Outcome, Work, literal
 from remit.policies.frozen import Frozen
 
 # Half of what Temporal suggests, which keeps the replay after a crash short.
@@ -96,7 +96,10 @@ class Control:
                 local_retry_threshold=timedelta(seconds=1),
             )
         else:
-            running = workflow.start_activity(name, request, result_type=Outcome, **_REGULAR)
+            task = request.task if isinstance(request, Work) else None
+            running = workflow.start_activity(
+                name, request, result_type=Outcome, **_REGULAR | {"summary": task}
+            )
         await workflow.wait_condition(lambda: running.done() or self.stopped is not None)
         if not running.done():
             running.cancel()

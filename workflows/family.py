@@ -63,6 +63,7 @@ class Family:
                 MISSION_WORKFLOW,
                 child.opening,
                 id=child.mission,
+                static_summary=f"child of {workflow.info().workflow_id}",
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                 # So that the server stops it, should this workflow be terminated.
                 parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,

@@ -12,6 +12,7 @@ from temporalio.exceptions import ActivityError, ApplicationError
 from remit.activities.requests import Ending, EndRequest, TurnRequest, literal
 from remit.definitions.answers import ANSWER_SIGNAL
 from remit.policies.compute import USUAL_TURNS, Spend
+from remit.workflows.admission import admit, carried
 from remit.workflows.calls import Calls
 from remit.workflows.control import Control, Ended, Rollover, bookkeep
 from remit.workflows.conversation import Conversation
@@ -27,7 +28,7 @@ from remit.workflows.names import (
     STOP_SIGNAL,
 )
 from remit.workflows.review import Review
-from remit.workflows.state import Cursor, Progress, Start
+from remit.workflows.state import Cursor, Start
 from remit.workflows.turns import Turns
 
 
@@ -36,7 +37,7 @@ class MissionWorkflow:
     @workflow.init
     def __init__(self, start: Start) -> None:
         self._terms, self._input = start.terms, start.input
-        self._progress = start.progress or Progress()
+        self._progress = carried(start)
         self._control = Control()
         self._gate = Gate(self._terms, self._progress.gate, self._control)
         self._family = Family(self._progress, self._control, self._gate)
@@ -51,7 +52,7 @@ class MissionWorkflow:
     @workflow.run
     async def run(self, start: Start) -> str:
         # Apart from this task, so that Temporal's own cancel is one more way to say stop.
-        life = asyncio.create_task(self._live())
+        life = asyncio.create_task(self._live(start))
         chores = [asyncio.create_task(c) for c in (self._gate.serve(), self._family.tell_parent())]
         tasks = [life, *chores]
         while not any(task.done() for task in tasks):
@@ -84,10 +85,12 @@ class MissionWorkflow:
                 reason = "stopped"
             self._control.stop(reason)
 
-    async def _live(self) -> str:
+    async def _live(self, start: Start) -> str:
+        review = None
         try:
-            if self._review:
-                await self._review.prepare()
+            await admit(start, self._progress)
+            if review := self._review:
+                await review.prepare()
             if self._terms.converses:
                 await self._conversation.hold()
             ending = await (self._drive() if self._terms.is_agent else self._run_plain_chain())
@@ -99,21 +102,21 @@ class MissionWorkflow:
             await self._family.stop_children("its parent ran on for too long without it")
             await workflow.wait_condition(lambda: self._gate.idle)
             if not self._control.stopped:
-                carried = Start(terms=self._terms, input=self._input, progress=self._progress)
-                workflow.continue_as_new(carried, memo={BOARD_MEMO: self._gate.board()})
+                again = start.model_copy(update={"progress": self._progress})
+                workflow.continue_as_new(again, memo={BOARD_MEMO: self._gate.board()})
             ending = self._control.stopped
         await workflow.wait_condition(lambda: self._gate.idle)
         self._gate.settle_all()
         await self._gate.recorded()
         await self._family.stop_children(f"its parent ended {ending.status}")
-        if self._review:
-            await self._review.capture()
+        if review:
+            await review.capture()
         request = EndRequest(
             ending=ending, spend=self._progress.spend, is_agent=self._terms.is_agent
         )
         await bookkeep("end_mission", request)
-        if self._review:
-            await self._review.wait()
+        if review:
+            await review.wait()
         await workflow.wait_condition(lambda: self._gate.idle)
         return ending.status
 

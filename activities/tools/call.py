@@ -2,8 +2,10 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 
 import structlog
 from temporalio import activity
@@ -53,11 +55,14 @@ class ToolCalls:
     ) -> None:
         self._checkpoint, self._budgets, self._results = checkpoint, budgets, results
         self._journal, self._values = journal, values
+        self._settling: dict[tuple[str, str], asyncio.Task[Outcome]] = {}
 
     async def clear(self, mission: PinnedMission, request: ToolRequest) -> ClearedCall | Outcome:
         """An `Outcome` means that the call is not to run, or has run already."""
         value = await self._values.load(mission.id, request.value)
         pending, *queued = pending_calls(mission, request, value, MAX_OPEN_ASKS)
+        if settling := self._settling.get((mission.id, pending.key)):
+            return await asyncio.shield(settling)
         starts = 0
         # To repeat a quick read costs less than to look it up, and the first result holds anyway.
         if pending.name not in QUICK_READS:
@@ -108,13 +113,15 @@ class ToolCalls:
         if isinstance(output, Awaiting):
             return await self._results.defer(pending, judged, output)
         seconds = round(time.monotonic() - began, 3)
-        # The effect has happened, and this is the only copy of its result.
-        for _ in range(_STORE_PATIENCE_S if judged.tool.kind == "effect" else 0):
-            try:
-                return await self._results.settle(pending, judged, status, output, seconds)
-            except StoreDown:
-                await asyncio.sleep(1)
-        return await self._results.settle(pending, judged, status, output, seconds)
+        settle = partial(self._results.settle, pending, judged, status, output, seconds)
+        if judged.tool.kind != "effect":
+            return await settle()
+        # This is the only copy of the effect's result. It outlives the activity, which the SDK
+        # cancels when Temporal is out of reach.
+        key = (pending.mission.id, pending.key)
+        task = self._settling[key] = asyncio.create_task(_patiently(settle))
+        task.add_done_callback(lambda _: self._settling.pop(key))
+        return await asyncio.shield(task)
 
     async def _ask(self, pending: Pending, first: Asking, queued: list[Pending]) -> Outcome:
         """Also asks about the calls behind this one, so that one visit can answer them all."""
@@ -136,6 +143,15 @@ class ToolCalls:
         if texts := [value_item(f"ask/{a.ask.id}", a.whole_text) for a in askings if a.ask.partial]:
             await self._journal.note(mission.id, [], texts)
         return Outcome(asks=tuple(asking.ask for asking in askings))
+
+
+async def _patiently(settle: Callable[[], Awaitable[Outcome]]) -> Outcome:
+    for _ in range(_STORE_PATIENCE_S):
+        try:
+            return await settle()
+        except StoreDown:
+            await asyncio.sleep(1)
+    return await settle()
 
 
 def _path(judged: Judged | None) -> str | None:
