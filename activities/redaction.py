@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
+from typing import Any
 from urllib.parse import quote
 
 from kingfisher_sdk import Scanner
@@ -24,6 +25,20 @@ _SETTING = re.compile(
 _ESCAPE = re.compile(r'\\[\\nrt"]')
 _BLANKED = {'\\"': ' "', "\\\\": "\\\\"}
 
+# How the name of a credential ends, and a value that is too opaque to be a word or a checksum.
+_NAMES = (
+    *(
+        rf"{end}(?i:(?<=api.key)|(?<=apikey)|(?<=access.key)|(?<=secret.key))"
+        for end in ("ey", "EY")
+    ),
+    *(rf"{end}(?i:(?<=access.token)|(?<=auth.token)|(?<=api.token))" for end in ("oken", "OKEN")),
+    *("ecret", "ECRET", "assword", "ASSWORD"),
+)
+_ASSIGNED = (
+    r"""["']? {0,3}[:=] {0,3}["']?(?!sha\d)(?=[A-Za-z+/]{0,40}\d[\d+/]{0,40}[A-Za-z])"""
+    r"([A-Za-z0-9+/]{20,}+=*+)(?![\w(\[.-])"
+)
+
 # What the scanner lets by. Each rule starts with a literal, which keeps the search fast, and
 # scans no character twice. A value must hold a digit where a word or a name could stand instead.
 _RULES = tuple(
@@ -32,6 +47,11 @@ _RULES = tuple(
         r"(sk-(?<![\w-]...)(?:ant|proj|svcacct|admin|or)-[\w-]{20,})",
         r"(A[KS]IA(?<!\w....)[A-Z0-9]{16})\b",
         r"(AIza[\w-]{35})",
+        r"(hf_(?<!\w...)[A-Za-z0-9]{34,})",
+        r"(whsec_[A-Za-z0-9+/]{24,}+=*+)",
+        r"(GOCSPX-[\w-]{28})",
+        r"(ya29\.[\w.-]{50,})",
+        *(name + _ASSIGNED for name in _NAMES),
         r"""(?:uthorization|UTHORIZATION)["']?[:=] ?["']?(?:[Bb]earer|[Bb]asic|[Tt]oken) +"""
         r"(?=[a-z_.-]*+[A-Z0-9])([\w.~+/=-]{8,})",
         r"earer(?<=[Bb]earer) +(?=[A-Za-z_.~+/=-]*+\d)([\w.~+/=-]{16,})",
@@ -82,6 +102,14 @@ class Redactor:
             pieces.append(f"\n{REDACTED}" * text.count("\n", max(start, done), end))
             done = max(done, end)
         return "".join(pieces) + text[done:]
+
+    def redacted(self, data: Any) -> Any:
+        """JSON data with each string redacted, its keys too."""
+        if isinstance(data, dict):
+            return {self.redacted(key): self.redacted(value) for key, value in data.items()}
+        if isinstance(data, list):
+            return [self.redacted(value) for value in data]
+        return self.redact(data) if isinstance(data, str) else data
 
     def _held(self, text: str) -> Iterator[Span]:
         for held in tuple(self._keys.items()):

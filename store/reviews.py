@@ -13,6 +13,7 @@ from remit.store.missions import sha256
 
 State = Literal["working", "empty", "pending", "refused", "landed", "discarded"]
 UNDECIDED: tuple[State, ...] = ("pending", "refused")
+_VERDICTS = {"landed": "applied", "discarded": "discarded"}
 
 
 class Change(Frozen):
@@ -145,6 +146,7 @@ async def _write(connection: Any, review: Review, patch: bytes | None, text: str
     )
     data = {"state": review.state, "text": text, "hash": review.hash, "by": review.by}
     data |= {"commit": review.commit, "branch": review.branch} if review.commit else {}
+    data |= {"verdict": _VERDICTS[review.state]} if review.by else {}
     entry = Entry(key=f"review/{review.state}", kind="review", data=data)
     if review.state == "empty":
         entry = Entry(key="worktree/unchanged", kind="workspace", data={"text": text})

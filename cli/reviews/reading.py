@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple
 
 from remit.cli.client import Remit
@@ -11,7 +12,7 @@ from remit.store.missions import Mission
 from remit.store.reviews import UNDECIDED, Change, Review, Reviews, State, hash_of
 from remit.workflows.names import REVIEW_WORKFLOW
 
-_SALVAGE_S = 60
+_SALVAGE = timedelta(minutes=1)
 
 Style = Literal["plain", "warning", "file", "hunk", "added", "removed"]
 
@@ -72,10 +73,12 @@ async def salvage(remit: Remit, mission: Mission) -> None:
     if (await remit.missions.get(mission.id)).status == "open":
         return
     await resume(remit, mission.id)
-    with suppress(TimeoutError):
-        async with asyncio.timeout(_SALVAGE_S):
-            while await Reviews(remit.database).state(mission.id) == "working":
-                await asyncio.sleep(0.1)
+    # From its start, so that a worker that is gone for good holds up only the first who asks.
+    described, reviews = await remit.describe(mission.id), Reviews(remit.database)
+    while described and datetime.now(UTC) < described.start_time + _SALVAGE:
+        if await reviews.state(mission.id) != "working":
+            return
+        await asyncio.sleep(0.1)
 
 
 async def resume(remit: Remit, mission: str) -> None:

@@ -1,6 +1,6 @@
 -- A write run has a row from before its worktree exists, so that none is left behind unnoticed.
 CREATE TABLE reviews (
-    mission text COLLATE "C" PRIMARY KEY,
+    mission text COLLATE "C" PRIMARY KEY REFERENCES missions ON DELETE CASCADE,
     state text NOT NULL DEFAULT 'working',
     review json,
     patch bytea,

@@ -39,6 +39,10 @@ TOKENS = [
     f"xoxb-{noise(12, string.digits)}-{noise(13, string.digits)}-{noise(24)}",
     f"sk_live_{noise(24)}",
     f"npm_{noise(36)}",
+    f"hf_{noise(34)}",
+    f"whsec_{noise(32)}",
+    f"GOCSPX-{noise(28)}",
+    f"ya29.{noise(100)}",
     f"{b64({'alg': 'HS256', 'typ': 'JWT'})}.{b64({'sub': 'someone', 'iat': 1})}.{noise(43)}",
 ]
 KEY_LINES = textwrap.wrap(base64.b64encode(random.Random(0).randbytes(1210)).decode(), 64)
@@ -60,6 +64,9 @@ def test_a_well_known_token_goes_and_the_rest_stays(token, around):
         ("git clone https://me:{}@host/repo", "hunter2"),
         ("redis://:{}@host:6379/0", "p@ss!word"),
         ("postgres://app:{}@db/app", "pa$$w0rd&more"),
+        ("aws_secret_access_key = {}", noise(40)),
+        ('API_KEY = "{}"', noise(32, string.hexdigits)),
+        ('{{"clientSecret": "{}"}}', noise(40)),
         ("export DB_PASSWORD='{}'", "hunter2hunter2"),
         ("AWS_SECRET_ACCESS_KEY={}\n", f"{noise(20)}/{noise(19)}"),
     ],
@@ -105,6 +112,7 @@ def test_a_command_dressed_up_as_a_credential_stays_in_sight(line):
         'headers = {"Authorization": f"Bearer {token}"}',
         "curl -H 'Authorization: Bearer $TOKEN' http://localhost:8080/a@b",
         "postgres://app:${DB_PASSWORD}@db/app or https://{user}:{password}@{host}",
+        "secret = DefaultSecretProviderV2Factory(); apiKey: configuredProviderApiKey,",
         "Bearer authentication is described below",
         "API_KEY=$OTHER_KEY SECRET=settings.secret_v2() MAX_TOKEN=4096",
         "ssh://git@host:22/repo.git and task-ant-colony-optimisation-with-restarts",
@@ -142,7 +150,19 @@ def test_no_held_key_survives_even_where_two_overlap(before, one, other, after):
 
 
 @pytest.mark.parametrize(
-    "unit", ["a", "://a:", "Bearer ", "sk-ant", "eyJ", "TOKEN=", "\\", BEGIN, "Authorization: "]
+    "unit",
+    [
+        "a",
+        "://a:",
+        "Bearer ",
+        "sk-ant",
+        "eyJ",
+        "TOKEN=",
+        "secret=1a",
+        "\\",
+        BEGIN,
+        "Authorization: ",
+    ],
 )
 def test_a_flood_of_near_misses_hides_no_key_behind_it(unit):
     text = unit * (2**18 // len(unit))
