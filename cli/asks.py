@@ -145,7 +145,7 @@ def _check_arguments(ask: Ask, arguments: dict[str, Any]) -> None:
 
 
 async def _without_secrets(remit: Remit, ask: Ask, answer: Answer) -> Answer:
-    """A signal stays in Temporal's history. The agent gets words that were redacted from the store."""
+    """A signal stays in Temporal's history, so whole words reach the agent through the store."""
     said = answer.model_dump(include={"reason", "answer", "arguments"}, exclude_defaults=True)
     safe = await asyncio.to_thread(redacted, said) if said else said
     partial = safe.get("answer") != answer.answer

@@ -26,7 +26,6 @@ BEGIN
 END $$;
 CREATE TRIGGER ledger_chain BEFORE INSERT ON ledger FOR EACH ROW EXECUTE FUNCTION chain_entry();
 
-CREATE INDEX ledger_by_time ON ledger (at) WHERE verdict IS NOT NULL;
 CREATE INDEX ledger_by_verdict ON ledger (verdict, at) WHERE verdict IS NOT NULL;
 CREATE INDEX ledger_by_agent ON ledger (agent, verdict, at) WHERE verdict IS NOT NULL;
 CREATE INDEX ledger_by_person ON ledger (split_part(person, '@', 1), verdict, at)

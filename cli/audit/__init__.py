@@ -1,0 +1,1 @@
+"""The audit record: showing it, exporting it, and checking an export."""
