@@ -32,6 +32,7 @@ _COMMANDS = {
     "config": "stack.config_app",
     "backend": "registries.backend_app",
     "mcp": "registries.mcp_app",
+    "audit": "audit.app",
     "web": "web.app",
     "beam": "conversations.beam",
     "acp": "conversations.acp",
