@@ -49,7 +49,7 @@ async def fire(remit: Remit, order: Order, environ: Mapping[str, str] = os.envir
 
 
 async def _start(remit: Remit, order: Order, environ: Mapping[str, str], mission: str) -> Fired:
-    charter, missing_key = await draw_up(remit, order, environ)
+    charter, missing_key = await draw_up(remit, order, environ, mission)
     origin = Origin(intent=shortened(order.intent, 1000), fired_by=whoami())
     temporal = await remit.temporal()
     try:

@@ -40,8 +40,10 @@ def digests_of(order: Order) -> dict[str, str]:
 
 def repository(url: str) -> str:
     """One name, whichever protocol reaches it and whichever job's token is in the URL."""
-    place = re.sub(r"^(?:[\w+]+://)?(?:[^/]*@)?", "", url.strip())
-    host, path = re.split(r"(?::\d+(?=/))?[:/]|$", place, maxsplit=1)
+    scheme, _, place = url.strip().rpartition("://")
+    place = re.sub("^[^/]*@", "", place)
+    # Only after a scheme does a colon lead to a port. In `host:path` it leads to the path.
+    host, path = re.split(r"(?::\d+)?/|$" if scheme else "[:/]|$", place, maxsplit=1)
     return f"{host.lower()}/{path.strip('/').removesuffix('.git')}"
 
 

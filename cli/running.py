@@ -35,10 +35,16 @@ async def launch(remit: Remit, order: Order) -> Mission:
         tell(one_line(warning))
     if missing_key:
         tell(f"{missing_key} is not set. The mission waits until you export it and run `remit up`.")
+    if why := await remit.unserved(mission):
+        tell(one_line(why))
     return mission
 
 
 async def run(remit: Remit, order: Order, timeout: float | None, as_json: bool) -> int:
+    return conclude(await see_through(remit, order, timeout), as_json)
+
+
+async def see_through(remit: Remit, order: Order, timeout: float | None) -> Detail:
     """The mission lives no longer than this command, unless it waits on an ask."""
     # A signal that comes while it is being fired stops it as soon as it can be stopped.
     early: list[str] = []
@@ -55,7 +61,7 @@ async def run(remit: Remit, order: Order, timeout: float | None, as_json: bool) 
         tell(one_line(f"{detail.status}: {detail.reason}"))
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
         write_summary(Path(path), detail, asks)
-    return conclude(detail.model_copy(update={"asks": asks}), as_json)
+    return detail.model_copy(update={"asks": asks})
 
 
 async def _open_asks(remit: Remit, detail: Detail) -> list[Ask]:
@@ -108,6 +114,8 @@ def conclude(detail: Detail, as_json: bool) -> int:
     if detail.status == "open":
         for ask in detail.asks:
             tell(one_line(f"waiting on ask {ask.id}: {ask.summary}"))
+        if detail.unserved:
+            tell(one_line(detail.unserved))
         tell(f"mission {detail.id} goes on. Follow it with `remit mission watch {detail.id}`.")
     if as_json:
         say_json(detail)

@@ -64,15 +64,16 @@ class InboxPages:
             raise HTTPException(404, "An answer takes the ask's whole id.")
         try:
             answer = _answer(visit, ask)
-            resolution, refusal, won = await asks.respond(self._remit, ask, answer)
+            receipt = await asks.respond(self._remit, ask, answer)
         except Invalid as invalid:
             return await self.ask(visit, f"Nothing was sent: {invalid}", 422)
+        resolution, refusal = receipt.resolution, receipt.refusal
         if resolution:
             await self._until_recorded(visit)
         # A second tap on the same button is no lost race.
         said = (visit.person, _OUTCOMES[answer.verdict], answer.answer or answer.reason)
         settled = (await self._find(visit)).resolution
-        if won or (settled and (settled.by, settled.outcome, settled.text) == said):
+        if receipt.won or (settled and (settled.by, settled.outcome, settled.text) == said):
             return redirect(f"/asks/{ask.id}")
         if resolution or refusal:
             why = f"it was already {resolution}" if resolution else refusal
@@ -98,8 +99,8 @@ class InboxPages:
     async def _find(self, visit: Visit) -> asks.Found:
         try:
             return await asks.find(self._remit, visit.id)
-        except Invalid:
-            raise HTTPException(404, "There is no such ask.") from None
+        except Invalid as invalid:
+            raise HTTPException(404, str(invalid)) from None
 
     async def _until_recorded(self, visit: Visit) -> None:
         """The page reads the ledger, which has a verdict a moment after the workflow gives it."""
