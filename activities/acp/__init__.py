@@ -1,0 +1,1 @@
+"""remit as a client of the Agent Client Protocol."""

@@ -1,0 +1,94 @@
+"""Takes an agent's proposal through the checkpoint that a chain's calls pass."""
+
+import json
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from pydantic import ConfigDict
+
+from remit.activities.acp.proposals import Proposal
+from remit.activities.acp.record import Record
+from remit.activities.tools.checkpoint import Asking, Checkpoint, Judged, Settled
+from remit.activities.tools.pending import Pending
+from remit.activities.tools.tool import Arguments, Context, Output, Preview, Tool, ToolError
+from remit.policies.verdicts import Call
+
+_READS = ("local_fs.read_file", "native-fs-browse.grep", "native-web.web_get")
+
+
+class _AsGiven(Arguments):
+    model_config = ConfigDict(extra="allow")
+
+
+class Cleared(NamedTuple):
+    pending: Pending
+    judged: Judged
+
+
+@dataclass(frozen=True)
+class Refused:
+    """By one of its calls. For a question, `settled` has the answer."""
+
+    pending: Pending
+    settled: Settled
+
+
+async def decide(
+    checkpoint: Checkpoint, record: Record, key: str, proposal: Proposal
+) -> list[Cleared] | Refused | Asking:
+    """A proposal runs whole or not at all."""
+    decisions: list[tuple[Pending, Judged | Asking]] = []
+    for index, call in enumerate(proposal.calls):
+        tool = None if proposal.is_mission_tool else _stand_in(call, proposal)
+        pending = record.pending(f"{key}/{index}", call, tool)
+        decision = await checkpoint.decide(pending, record.starts[pending.key])
+        if isinstance(decision, Settled):
+            return Refused(pending, decision)
+        judged = decision if isinstance(decision, Judged) else decision.judged
+        if judged.edit:
+            return Refused(pending, Settled("denied", _edited(judged), replace(judged, edit=None)))
+        decisions.append((pending, decision))
+    # An ask shows the whole proposal, so its approval covers each path that the same rules gate.
+    grants = {
+        _rules(one): one.grant
+        for pending, one in decisions
+        if isinstance(one, Judged) and one.grant and one.grant.call == pending.key
+    }
+    cleared = []
+    for pending, decision in decisions:
+        if isinstance(decision, Asking):
+            grant = grants.get(_rules(decision.judged))
+            if not grant or grant.kind != decision.ask.kind:
+                return decision
+            decision = replace(decision.judged, grant=grant)
+        cleared.append(Cleared(pending, decision))
+    return cleared
+
+
+def _stand_in(call: Call, proposal: Proposal) -> Tool[Any]:
+    async def run(args: Arguments, context: Context) -> Output:
+        raise ToolError("the agent runs this call itself")
+
+    async def caution(args: Arguments, context: Context) -> str | None:
+        return None if context.approved else proposal.doubt
+
+    async def preview(args: Arguments, context: Context) -> Preview:
+        return Preview(summary=proposal.summary, text=proposal.text)
+
+    reads = call.name in _READS and not proposal.doubt
+    tool = Tool(call.toolset, call.tool, "", _AsGiven, run, "read" if reads else "effect")
+    return replace(tool, caution=caution, preview=preview)
+
+
+def _rules(judged: Judged) -> str:
+    return judged.verdict.model_dump_json(exclude={"reason", "argv"})
+
+
+def _edited(judged: Judged) -> str:
+    """ACP has no way to change a call."""
+    assert judged.edit
+    arguments = json.dumps(judged.edit.arguments, ensure_ascii=False)
+    return (
+        f"{judged.edit.by} wants this call made with other arguments: {arguments}. "
+        "Make that call instead. Do not try the original again."
+    )
