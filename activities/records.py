@@ -11,6 +11,7 @@ from remit.activities.journal import Journal
 from remit.activities.requests import EndRequest, Notes, SignalTimes, mission_id
 from remit.activities.tools.mission import Report
 from remit.activities.values import Values, as_text
+from remit.policies.frozen import Frozen
 from remit.store.ledger import Entry
 from remit.store.transcripts import History
 
@@ -37,6 +38,11 @@ class Records:
             for entry in notes.entries
         ]
         await self._journal.note(mission, entries)
+
+    @activity.defn
+    async def end_processes(self, _: Frozen) -> None:
+        """An agent that waits on an ask is still alive, and could write during a capture."""
+        await self._release(mission_id())
 
     @activity.defn
     async def end_mission(self, request: EndRequest) -> None:

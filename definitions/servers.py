@@ -1,5 +1,6 @@
 """What a user registers: model backends and MCP servers. Keys are named, never stored."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 from pydantic import Field
@@ -44,3 +45,14 @@ class McpServer(Frozen):
     @property
     def variables(self) -> tuple[str, ...]:
         return (*self.env, *self.header_env.values(), *filter(None, [self.bearer_env]))
+
+    def headers_with(self, values: Mapping[str, str]) -> dict[str, str]:
+        """Given the values of its `variables`. Raises `ValueError`."""
+        headers = {name: values[variable].strip() for name, variable in self.header_env.items()}
+        if self.bearer_env:
+            headers["Authorization"] = f"Bearer {values[self.bearer_env].strip()}"
+        if not all(value.isascii() and value.isprintable() for value in headers.values()):
+            raise ValueError(
+                f"{' or '.join(self.variables)} is not printable ASCII. Export it again"
+            )
+        return self.headers | headers

@@ -11,6 +11,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
+from remit.activities.acp.turns import CLEARED_TURN, AgentTurns
 from remit.activities.journal import Journal
 from remit.activities.keys import MissingKey
 from remit.activities.limits import Unserved
@@ -32,6 +33,8 @@ class Class(Enum):
     """Judged by the envelope's rules and budgets."""
     MODEL = auto()
     """Judged by its allowlists and budgets."""
+    AGENT = auto()
+    """Judged by its budgets. Each request within it passes the checkpoint that tools do."""
     WORKTREE = auto()
     """Makes a write run's worktree, and runs the user's own set-up command in the sandbox."""
     VALUE = auto()
@@ -43,6 +46,7 @@ class Class(Enum):
 CLASSES: Mapping[str, Class] = {
     "call_tool": Class.TOOL,
     "call_model": Class.MODEL,
+    "prompt_agent": Class.AGENT,
     "admit": Class.VALUE,
     "open_turn": Class.VALUE,
     "open_prompt": Class.RECORD,
@@ -54,6 +58,7 @@ CLASSES: Mapping[str, Class] = {
     "capture_worktree": Class.RECORD,
     "check_review": Class.RECORD,
     "record": Class.RECORD,
+    "end_processes": Class.RECORD,
     "end_mission": Class.RECORD,
     "read_signal_times": Class.RECORD,
 }
@@ -61,10 +66,15 @@ CLASSES: Mapping[str, Class] = {
 
 class EnvelopeInterceptor(Interceptor):
     def __init__(
-        self, missions: PinnedMissions, tools: ToolCalls, models: ModelCalls, journal: Journal
+        self,
+        missions: PinnedMissions,
+        tools: ToolCalls,
+        models: ModelCalls,
+        agents: AgentTurns,
+        journal: Journal,
     ) -> None:
         self._missions, self._tools, self._models = missions, tools, models
-        self._journal = journal
+        self._agents, self._journal = agents, journal
 
     def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
         return _Inbound(next, self._guard)
@@ -103,6 +113,11 @@ class EnvelopeInterceptor(Interceptor):
             if isinstance(model, Outcome):
                 return model
             CLEARED_MODEL.set(model)
+        elif kind is Class.AGENT:
+            mission = await self._missions.get(mission_id())
+            if refusal := await self._agents.clear(mission, request):
+                return refusal
+            CLEARED_TURN.set(mission)
         return None
 
 

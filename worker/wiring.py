@@ -9,6 +9,8 @@ from typing import Any
 from temporalio.client import Client
 from temporalio.worker import Interceptor, UnsandboxedWorkflowRunner, Worker
 
+from remit.activities.acp.record import Books
+from remit.activities.acp.turns import AgentTurns
 from remit.activities.admission import Admission
 from remit.activities.budgets import Budgets
 from remit.activities.children import Stores
@@ -69,13 +71,17 @@ async def assemble(
     launcher = Launcher(sandbox, keys, home.state / "agents")
 
     async def release(mission: str) -> None:
+        await agents.release(mission)
         await sessions.release(mission)
         await launcher.release(mission)
         pinned.forget(mission)
         values.forget(mission)
 
     checkpoint = Checkpoint(catalogue, sandbox, stores, journal)
-    tools = ToolCalls(checkpoint, budgets, Results(catalogue, journal), journal, values)
+    results = Results(catalogue, journal)
+    tools = ToolCalls(checkpoint, budgets, results, journal, values)
+    books = Books(database, ledger, journal, values, results)
+    agents = AgentTurns(launcher, keys, checkpoint, budgets, books)
     models = ModelCalls(providers, catalogue, budgets, journal, values, database)
     rendering = Rendering(pinned, catalogue, journal, values)
     records = Records(stores, journal, values, release)
@@ -85,6 +91,7 @@ async def assemble(
         Admission(missions, pinned).admit,
         tools.call_tool,
         models.call_model,
+        agents.prompt_agent,
         prompts.open_prompt,
         prompts.close_turn,
         rendering.open_turn,
@@ -95,13 +102,15 @@ async def assemble(
         writes.capture_worktree,
         writes.check_review,
         records.record,
+        records.end_processes,
         records.end_mission,
         records.read_signal_times,
     ]
     async with AsyncExitStack() as closing:
         closing.push_async_callback(providers.close)
         closing.push_async_callback(sessions.close)
-        yield Parts(activities, EnvelopeInterceptor(pinned, tools, models, journal))
+        closing.push_async_callback(agents.close)
+        yield Parts(activities, EnvelopeInterceptor(pinned, tools, models, agents, journal))
 
 
 def build_worker(

@@ -12,6 +12,7 @@ from temporalio.exceptions import ActivityError, ApplicationError
 from remit.activities.requests import Ending, EndRequest, TurnRequest, literal
 from remit.definitions.answers import ANSWER_SIGNAL
 from remit.policies.compute import USUAL_TURNS, Spend
+from remit.policies.frozen import Frozen
 from remit.workflows.admission import admit, carried
 from remit.workflows.calls import Calls
 from remit.workflows.control import Control, Ended, Rollover, bookkeep
@@ -110,6 +111,7 @@ class MissionWorkflow:
         await self._gate.recorded()
         await self._family.stop_children(f"its parent ended {ending.status}")
         if review:
+            await bookkeep("end_processes", Frozen())
             await review.capture()
         request = EndRequest(
             ending=ending, spend=self._progress.spend, is_agent=self._terms.is_agent

@@ -101,7 +101,7 @@ async def over_http(
 
     tls = await asyncio.to_thread(tls_context)
     client = httpx2.AsyncClient(
-        headers=_headers(server, values),
+        headers=server.headers_with(values),
         timeout=httpx2.Timeout(CONNECT_SECONDS, read=None),
         verify=tls,
         transport=_Guarded(tls, addresses) if server.from_workspace else None,
@@ -125,12 +125,3 @@ async def over_http(
             tasks.start_soon(relay, source, inbox)
             yield received, to_send
             tasks.cancel_scope.cancel()
-
-
-def _headers(server: McpServer, values: dict[str, str]) -> dict[str, str]:
-    headers = {name: values[variable].strip() for name, variable in server.header_env.items()}
-    if server.bearer_env:
-        headers["Authorization"] = f"Bearer {values[server.bearer_env].strip()}"
-    if not all(value.isascii() and value.isprintable() for value in headers.values()):
-        raise ValueError(f"{' or '.join(values)} is not printable ASCII. Export it again")
-    return server.headers | headers
