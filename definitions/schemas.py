@@ -16,6 +16,7 @@ from remit.definitions.chain import Chain
 from remit.definitions.declared.declaration import Fields
 from remit.definitions.declared.settings import SettingsFile
 from remit.definitions.script import Script, Turn
+from remit.definitions.triggers import Trigger
 from remit.policies.documents import Authored
 from remit.policies.envelope import Envelope
 from remit.policies.tables.form import EnvelopeTable, Grant
@@ -32,6 +33,7 @@ _MODELS: dict[str, Any] = {
     "script": Script | tuple[Turn, ...],
     "declaration": Fields,
     "agents-toml": AgentsToml,
+    "trigger": Trigger,
 }
 
 

@@ -12,22 +12,28 @@ from remit.definitions.lookup import Library
 from remit.definitions.places import Tier, entries, regular, walk
 from remit.definitions.script import MAX_SCRIPT_BYTES, parse_script
 from remit.definitions.sources import Source, is_markdown, is_tree
+from remit.definitions.triggers import names_taken, resolve
 from remit.definitions.vet_chain import vet_chain
-from remit.policies.documents import decode, parse_json, read_text
+from remit.policies.documents import Document, decode, parse_json, read_text
 from remit.policies.problems import Invalid, Problem, suggest
 from remit.policies.toml import read_toml
 from remit.policies.vet import vet_envelope, vet_tables
 
-Kind = Literal["chain", "envelope", "declaration", "tree", "agents.toml", "script", "unknown"]
+Kind = Literal[
+    "chain", "envelope", "declaration", "tree", "agents.toml", "script", "trigger", "unknown"
+]
 
 _KEYS: dict[Kind, tuple[str, ...]] = {
     "chain": ("tasks",),
     "script": ("turns",),
+    "trigger": ("listen_for",),
     "envelope": ("rules", "default_action", "compute", "attention", "network", "trusted_binaries"),
 }
-_PREFIXES: dict[Kind, str] = {"envelope": "hitl-policy", "chain": "chain-"}
+_PREFIXES: dict[Kind, str] = {"envelope": "hitl-policy", "chain": "chain-", "trigger": "trigger-"}
 # Tells ours from other JSON in a directory, even when it does not parse.
-_OURS = re.compile(r'"(?:handler|default_action|tool_calls|turns)"\s*:|"action"\s*:\s*"(?:a|deny)')
+_OURS = re.compile(
+    r'"(?:handler|default_action|tool_calls|turns|listen_for)"\s*:|"action"\s*:\s*"(?:a|deny)'
+)
 
 
 class Vetted(NamedTuple):
@@ -67,7 +73,7 @@ def vet_all(library: Library) -> list[Vetted]:
     for source in library.sources.values():
         if source.tier != Tier.SHIPPED and str(source.path) not in results:
             results[str(source.path)] = _vet_declared(source, library)
-    for problem in library.passed_over():
+    for problem in (*library.passed_over(), *names_taken(library)):
         path = Path(problem.file)
         if problem.file not in results:
             unread = Vetted(problem.file, "unknown", ())
@@ -123,12 +129,14 @@ def _vet(path: Path, library: Library) -> Vetted:
         nonlocal kind
         text = read_text(path, MAX_SCRIPT_BYTES)
         document = parse_json(text, str(path))
-        if kind != "envelope":
+        if kind not in ("envelope", "trigger"):
             kind = _kind_of(document.data) or kind
         if kind == "script":
             parse_script(document)
             return ()
         decode(text.encode(), str(path))  # only a script may be larger than the usual limit
+        if kind == "trigger":
+            return _vet_trigger(document, library)
         if kind == "unknown":
             marks = 'A chain has "tasks", an envelope "rules" and a script "turns".'
             return [document.problem((), f"this is no file that remit reads. {marks}")]
@@ -150,6 +158,13 @@ def _kind_of(data: object) -> Kind | None:
 def _vet_declared(source: Source, library: Library) -> Vetted:
     kind: Kind = "tree" if is_tree(source.path) else "declaration"
     return Vetted(str(source.path), kind, _caught(lambda: library.load(source).warnings))
+
+
+def _vet_trigger(document: Document, library: Library) -> Iterator[Problem]:
+    yield from resolve(document, library).warnings
+    if _kind_by_name(Path(document.source)) != "trigger":
+        message = "`remit trigger sync` reads only files named trigger-*.json. Rename it."
+        yield Problem(message, document.source, warning=True)
 
 
 def _vet_toml(path: Path, library: Library) -> Iterator[Problem]:

@@ -1,0 +1,1 @@
+"""Tells people of asks and endings, by signed webhook or in Slack's format."""

@@ -1,0 +1,169 @@
+"""Standing orders: the triggers and schedules that fire missions with nobody there."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, ClassVar
+
+from remit.definitions.charter import Pinned
+from remit.definitions.events import kinds_matching
+from remit.definitions.timetable import Timetable
+from remit.policies.frozen import Frozen
+from remit.store.database import Database
+from remit.store.missions import Origin
+
+# A firing that a worker has claimed goes on: its mission may be running already.
+_RETIRE = """
+WITH retired AS (
+    UPDATE standing_orders SET live = false WHERE live AND id = ANY($1)
+    RETURNING id, kind
+)
+UPDATE firings SET status = 'refused', reason = 'its ' || kind || ' was removed first' FROM retired
+WHERE standing = retired.id AND status = 'running' AND firings.charter IS NULL
+"""
+_TRIGGERS = "SELECT spec FROM standing_orders WHERE live AND kind = 'trigger'"
+_PUT_TRIGGER = """
+INSERT INTO standing_orders (id, kind, workspace, name, charter, variables, spec, listens)
+VALUES ($1, 'trigger', $2, $3, $4, $5, $6, $7)
+ON CONFLICT (id) DO UPDATE SET live = true, charter = $4, variables = $5, spec = $6, listens = $7
+"""
+# Of any number of tries for one due time, the first moves `next_at` and the others find it moved.
+_TAKE_TURN = """
+WITH busy AS (
+    SELECT EXISTS (
+        SELECT FROM firings WHERE standing = $1 AND status = 'running' AND ($4 OR charter IS NULL)
+    ) AS skips
+), taken AS (
+    UPDATE standing_orders SET next_at = $3, skipped = skipped + skips::integer FROM busy
+    WHERE id = $1 AND live AND next_at = $2 RETURNING id, skips
+), fired AS (
+    INSERT INTO firings (standing) SELECT id FROM taken WHERE NOT skips RETURNING id
+)
+SELECT pg_notify('remit_dispatch', '') FROM fired
+"""
+
+
+class Standing(Frozen):
+    """What every mission that it fires is given."""
+
+    name: str
+    workspace: str
+    chain: Pinned
+    envelope: Pinned | None
+    charter: str
+    """The SHA-256 of its pinned `Charter`."""
+    variables: tuple[str, ...]
+    """Those whose keys its missions need."""
+    origin: Origin
+
+
+class LiveTrigger(Standing):
+    description: str
+    listen_for: str
+    file: str
+
+    @property
+    def id(self) -> str:
+        return hashlib.sha256(f"{self.workspace}\0{self.name}".encode()).hexdigest()[:32]
+
+
+class Schedule(Standing):
+    id: str
+    timetable: Timetable
+    overlap: bool
+    queue: str
+    next_at: datetime | None = None
+    """None while it is paused."""
+    skipped: int = 0
+    """How often it was due while its last mission was still open."""
+
+    changing: ClassVar[set[str]] = {"next_at", "skipped"}
+
+
+class Triggers:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def live(self, workspace: str | None = None) -> list[LiveTrigger]:
+        rows = await self._database.fetch(
+            f"{_TRIGGERS} AND workspace = coalesce($1, workspace) ORDER BY workspace, name",
+            workspace,
+        )
+        return [LiveTrigger.model_validate_json(row[0]) for row in rows]
+
+    async def sync(self, workspace: str, triggers: Sequence[LiveTrigger]) -> list[LiveTrigger]:
+        """Makes these the workspace's triggers, all at once. Returns those that it had."""
+        async with self._database.connection() as connection, connection.transaction():
+            await connection.execute("SELECT pg_advisory_xact_lock(1, hashtext($1))", workspace)
+            rows = await connection.fetch(f"{_TRIGGERS} AND workspace = $1", workspace)
+            before = [LiveTrigger.model_validate_json(row[0]) for row in rows]
+            for each in triggers:
+                listens = kinds_matching(each.listen_for)
+                await connection.execute(
+                    _PUT_TRIGGER, each.id, *_columns(each), each.model_dump_json(), listens
+                )
+            gone = {each.id for each in before} - {each.id for each in triggers}
+            await connection.execute(_RETIRE, list(gone))
+        return before
+
+
+class Schedules:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def add(self, schedule: Schedule, value: Any) -> bool:
+        """`value` is the input of each mission. False if the name is taken."""
+        spec = schedule.model_dump_json(exclude=Schedule.changing)
+        return bool(
+            await self._database.fetch(
+                "INSERT INTO standing_orders"
+                " (id, kind, workspace, name, charter, variables, spec, input, next_at)"
+                " VALUES ($1, 'schedule', $2, $3, $4, $5, $6, $7, $8)"
+                " ON CONFLICT DO NOTHING RETURNING id",
+                *(schedule.id, *_columns(schedule), spec, json.dumps(value), schedule.next_at),
+            )
+        )
+
+    async def live(self) -> list[Schedule]:
+        return await self._read("true ORDER BY name")
+
+    async def get(self, key: str) -> Schedule | None:
+        return next(iter(await self._read("id = $1", key)), None)
+
+    async def remove(self, schedule: Schedule) -> None:
+        await self._database.fetch(_RETIRE, [schedule.id])
+
+    async def set_next(self, schedule: Schedule, next_at: datetime | None) -> None:
+        query = "UPDATE standing_orders SET next_at = $2 WHERE id = $1"
+        await self._database.fetch(query, schedule.id, next_at)
+
+    async def take_turn(self, schedule: Schedule, following: datetime) -> None:
+        """Queues the firing that was due at its `next_at`, unless that would overlap."""
+        await self._database.fetch(
+            _TAKE_TURN, schedule.id, schedule.next_at, following, not schedule.overlap
+        )
+
+    async def _read(self, where: str, *args: Any) -> list[Schedule]:
+        rows = await self._database.fetch(
+            "SELECT spec, next_at, skipped FROM standing_orders"
+            f" WHERE live AND kind = 'schedule' AND {where}",
+            *args,
+        )
+        return [
+            Schedule(**json.loads(spec), next_at=next_at, skipped=skipped)
+            for spec, next_at, skipped in rows
+        ]
+
+
+async def standing_variables(database: Database) -> list[str]:
+    """The keys that the worker will need with no command there to hand them over."""
+    rows = await database.fetch(
+        "SELECT unnest(variables) FROM standing_orders WHERE live"
+        " UNION SELECT unnest(variables) FROM hooks"
+    )
+    return [row[0] for row in rows]
+
+
+def _columns(standing: Standing) -> tuple[Any, ...]:
+    return standing.workspace, standing.name, standing.charter, list(standing.variables)

@@ -1,0 +1,1 @@
+"""Work that starts itself: firings are launched, and notifications sent."""
