@@ -57,6 +57,7 @@ CLASSES: Mapping[str, Class] = {
     "prepare_worktree": Class.WORKTREE,
     "capture_worktree": Class.RECORD,
     "check_review": Class.RECORD,
+    "take_turn": Class.RECORD,
     "record": Class.RECORD,
     "end_processes": Class.RECORD,
     "end_mission": Class.RECORD,

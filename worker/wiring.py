@@ -26,6 +26,7 @@ from remit.activities.records import Records
 from remit.activities.redaction import Redactor
 from remit.activities.rendering import Rendering
 from remit.activities.sandbox.sandbox import Sandbox
+from remit.activities.schedules import Ticks
 from remit.activities.tools.call import ToolCalls
 from remit.activities.tools.catalogue import Catalogue
 from remit.activities.tools.checkpoint import Checkpoint
@@ -37,11 +38,13 @@ from remit.store.database import Database
 from remit.store.families import Families
 from remit.store.ledger import Ledger
 from remit.store.missions import Missions
+from remit.store.standing import Schedules
 from remit.store.transcripts import Transcripts
 from remit.worker.interceptor import HEARTBEAT_S, EnvelopeInterceptor
 from remit.worker.stack.home import Home
 from remit.workflows.mission import MissionWorkflow
 from remit.workflows.review import ReviewWorkflow
+from remit.workflows.schedule import TickWorkflow
 
 DRAIN_S = 10
 """How long running activities get to finish when a worker is told to stop."""
@@ -101,6 +104,7 @@ async def assemble(
         writes.prepare_worktree,
         writes.capture_worktree,
         writes.check_review,
+        Ticks(Schedules(database)).take_turn,
         records.record,
         records.end_processes,
         records.end_mission,
@@ -123,7 +127,7 @@ def build_worker(
     return Worker(
         client,
         task_queue=queue,
-        workflows=[MissionWorkflow, ReviewWorkflow],
+        workflows=[MissionWorkflow, ReviewWorkflow, TickWorkflow],
         activities=parts.activities,
         interceptors=[*outer, parts.interceptor],
         # Temporal's sandbox would import the workflow anew for each mission. Replay tests and the
