@@ -36,7 +36,7 @@ _NAMES = (
 )
 _ASSIGNED = (
     r"""["']? {0,3}[:=] {0,3}["']?(?!sha\d)(?=[A-Za-z+/]{0,40}\d[\d+/]{0,40}[A-Za-z])"""
-    r"([A-Za-z0-9+/]{20,}+=*+)(?![\w(\[.-])"
+    r"([A-Za-z0-9+/]{20,}+=*+)(?![\w(\[.,;)-])"
 )
 
 # What the scanner lets by. Each rule starts with a literal, which keeps the search fast, and

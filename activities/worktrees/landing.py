@@ -67,7 +67,7 @@ def _commit_at(user: Git, name: str) -> str:
 
 
 def _identities(user: Git) -> dict[str, str]:
-    variables = {}
+    variables: dict[str, str] = {}
     for role in ("AUTHOR", "COMMITTER"):
         try:
             name, _, email = user.line("var", f"GIT_{role}_IDENT").rpartition(">")[0].partition("<")

@@ -59,7 +59,8 @@ def redacted(patch: bytes, git: Git, redact: Callable[[bytes], bytes]) -> Cleane
     secretive = {
         name: clean.split(b"\n") for name, blob in blobs.items() if (clean := redact(blob)) != blob
     }
-    pieces, altered = [], set()
+    pieces: list[bytes] = []
+    altered = set()
     for part in parts:
         hunks = part.hunks
         if part.old in secretive or part.new in secretive:
@@ -81,7 +82,7 @@ def restored(patch: bytes, git: Git, mark: bytes) -> bytes:
     """The lines that it quotes from the base, as they are there. No added line changes."""
     parts = sections(patch)
     blobs = git.blobs({part.old for part in parts if part.old and mark in part.hunks})
-    pieces = []
+    pieces: list[bytes] = []
     for part in parts:
         hunks = part.hunks
         if part.old in blobs:

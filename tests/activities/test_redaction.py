@@ -112,7 +112,7 @@ def test_a_command_dressed_up_as_a_credential_stays_in_sight(line):
         'headers = {"Authorization": f"Bearer {token}"}',
         "curl -H 'Authorization: Bearer $TOKEN' http://localhost:8080/a@b",
         "postgres://app:${DB_PASSWORD}@db/app or https://{user}:{password}@{host}",
-        "secret = DefaultSecretProviderV2Factory(); apiKey: configuredProviderApiKey,",
+        "secret = DefaultSecretProviderV2Factory(); apiKey: configuredOauth2ProviderKey,",
         "Bearer authentication is described below",
         "API_KEY=$OTHER_KEY SECRET=settings.secret_v2() MAX_TOKEN=4096",
         "ssh://git@host:22/repo.git and task-ant-colony-optimisation-with-restarts",

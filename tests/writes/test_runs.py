@@ -74,7 +74,7 @@ def test_no_host_and_none_of_gits_files_is_in_reach_even_when_approved(remit):
         policy = ALLOW_ALL | {"rules": rules, "network": {"hosts": [host]}}
         line = (
             f"env | grep -i proxy; echo > /dev/tcp/{host.replace(':', '/')}; touch .git/x;"
-            f"cat private/key {remit.cwd}/a.txt; echo two > a.txt; git diff --stat -- a.txt"
+            f"cat private/key {remit.cwd}/a.txt; echo two > a.txt"
         )
         others = [call("web_get", url=f"http://{host}/"), call("git_add", paths=["a.txt"])]
         others += [
@@ -90,10 +90,17 @@ def test_no_host_and_none_of_gits_files_is_in_reach_even_when_approved(remit):
         with pytest.raises(BlockingIOError):
             server.accept()
     shell, *told = remit.told(run)[:5]
-    assert all(text in shell for text in ("refused", "Read-only", "No such file", "a.txt | 2"))
+    assert all(text in shell for text in ("refused", "Read-only", "No such file"))
     assert not any(text in shell for text in ("_proxy=", "withheld\\n"))
     assert all(text.startswith("Denied") for text in told)
     assert captured(remit, run) == ("pending", ["a.txt"])
+
+
+def test_git_reads_work_in_the_worktree(remit):
+    project(remit.cwd)
+    reads = calls(sh("echo two > a.txt; git status --short"), call("git_diff"), call("git_log"))
+    status, diff, log = remit.told(write_run(remit, [reads, LAND]).json["id"])[:3]
+    assert (" M a.txt" in status, "+two" in diff, "A commit" in log) == (True, True, True)
 
 
 def test_set_up_has_the_network_and_is_in_the_ledger_but_not_in_the_patch(remit):
