@@ -8,6 +8,7 @@
 The path of a request decides the wire, so one server stands in for every type of backend.
 """
 
+import itertools
 import json
 import select
 import threading
@@ -21,6 +22,8 @@ from typing import Any, Literal
 from tests import mock_wires
 
 KEY = "mock-key-0123456789"
+_TITLE = "generate a very short title"  # Codex offers its tools even then
+_NO_PAGE = {"error": {"message": "no such page"}}
 
 
 @dataclass
@@ -52,13 +55,29 @@ class Request:
     hung_up: threading.Event = field(default_factory=threading.Event)
     """Set if the client left while the stream hung."""
 
+    @property
+    def tools(self):
+        """The names of those that it offers."""
+        # Codex lists them among the input for its newer models.
+        items = [item for item in self.body.get("input", ()) if "tools" in item]
+        return list(_names([*(self.body.get("tools") or ()), *items]))
+
+    @property
+    def text(self):
+        return json.dumps(self.body, ensure_ascii=False)
+
 
 class MockModels:
-    """A request with the wrong key is recorded, and uses no turn. `key=None` takes any."""
+    """A request with the wrong key is recorded, and uses no turn. `key=None` takes any.
 
-    def __init__(self, turns=(), key=KEY):
+    A turn may be a function that makes one from the `Request`. With `agents`, a request that
+    offers no tools is an agent's aside, such as for a title: it is neither recorded nor uses one.
+    """
+
+    def __init__(self, turns=(), key=KEY, agents=False):
         self.turns = deque(turns)
-        self.key = key
+        self.key, self.agents = key, agents
+        self.numbers = itertools.count(1)
         self.requests: list[Request] = []
         self.hanging = threading.Event()
         """Set once a stream has begun to hang."""
@@ -100,22 +119,30 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             super().handle()
 
+    def do_GET(self):
+        # This status makes a client that tried a WebSocket go straight on to HTTP.
+        self._send(426 if self.headers["upgrade"] else 404, {}, _NO_PAGE)
+
     def do_POST(self):
         mock = self.server.mock
         raw = self.rfile.read(int(self.headers["content-length"]))
         headers = {name.lower(): value for name, value in self.headers.items()}
         request = Request(self.path, headers, json.loads(raw))
-        mock.requests.append(request)
-        wire = mock_wires.wire_of(self.path)
+        wire, number = mock_wires.wire_of(self.path), next(mock.numbers)
+        aside = mock.agents and not (wire and request.tools and _TITLE not in request.text)
+        mock.requests += [] if aside else [request]
         if not wire:
-            return self._send(404, {}, {"error": {"message": "no such page"}})
+            return self._send(404, {}, _NO_PAGE)
+        if aside:
+            return self._stream(wire, Turn("An aside"), request, number)
         if mock.key is not None and (sent := _key_in(headers)) != mock.key:
             return self._send(*wire.wrong_key(sent))
         turn = mock.turns.popleft() if mock.turns else Turn("the mock has no turn left", status=400)
+        turn = turn(request) if callable(turn) else turn
         if turn.status != 200:
             status, headers, body = wire.error(turn.status, turn.text, turn.code)
             return self._send(status, headers | turn.headers, body)
-        return self._stream(wire, turn, request, len(mock.requests))
+        return self._stream(wire, turn, request, number)
 
     def _stream(self, wire, turn, request, number):
         self._head(200, {"content-type": wire.content_type, "transfer-encoding": "chunked"})
@@ -159,6 +186,14 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _chunk(self, data):
         self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+
+
+def _names(tools):
+    for tool in tools:
+        if inner := tool.get("functionDeclarations") or tool.get("tools"):
+            yield from _names(inner)
+        else:
+            yield tool.get("function", tool).get("name") or tool.get("type")
 
 
 def _key_in(headers):

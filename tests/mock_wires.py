@@ -87,11 +87,19 @@ class Responses(Wire):
             item(reasoning, encrypted_content=SIGNATURE)
         if turn.text:
             message = {"type": "message", "id": f"msg_{number}", "role": "assistant", "content": []}
-            item(message, "output_text", halves(turn.text))
+            part = {"type": "output_text", "text": turn.text, "annotations": []}
+            item(message, "output_text", halves(turn.text), content=[part])
         for n, (name, arguments) in enumerate(turn.calls):
             call = {"type": "function_call", "id": f"fc_{number}_{n}", "name": name}
             call |= {"call_id": f"call_{number}_{n}", "arguments": ""}
             pieces = halves(arguments)
+            if "/" in name:  # Codex keeps an MCP server's tools in a namespace
+                call["namespace"], call["name"] = name.split("/")
+            if name == "apply_patch":  # which takes text, and no JSON
+                del call["arguments"]
+                custom = {"type": "custom_tool_call", "id": f"ctc_{number}_{n}", "input": ""}
+                item(call | custom, "custom_tool_call_input", pieces, input=arguments)
+                continue
             item(call, "function_call_arguments", pieces, arguments="".join(pieces))
         reason = ending(turn, None, None, "max_output_tokens", "content_filter")
         last = response | {"status": "incomplete" if reason else "completed"}
