@@ -1,14 +1,17 @@
 """What remit knows of particular agents, and how it tells one from its command."""
 
+import os
 import posixpath
 import tomllib
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import Field
 
+from remit.policies.containment import under
 from remit.policies.documents import Authored
 
 _RUNNERS = ("node", "bun", "bunx", "pnpx", "pnpm", "yarn", "env")
@@ -42,6 +45,10 @@ class Profile(Authored):
     settings: dict[str, Settings] = Field(default_factory=dict)
     keys: tuple[str, ...]
     """Passed by name, if the firing shell has them."""
+    key_pattern: str = ""
+    """Finds the names of more keys in the user's settings."""
+    without_login: dict[str, str] = Field(default_factory=dict)
+    """Variables that take another's value where there is no login file."""
     options: tuple[str, ...] = ()
     """Variables that hold no secret. Firing pins their values."""
     env: dict[str, str] = Field(default_factory=dict)
@@ -52,6 +59,21 @@ class Profile(Authored):
     """Directories of the workspace that it would take orders from. They look empty to it."""
     nests: bool = False
     """It builds a sandbox of its own, which takes a user namespace."""
+
+
+class UserHome:
+    """Where the user really keeps what an agent looks for in its home."""
+
+    def __init__(self, profile: Profile | None, env: Mapping[str, str]) -> None:
+        self.path = os.path.realpath(os.path.expanduser("~"))
+        moved_by = profile.moved_by if profile else {}
+        self._moved = {place: env[name] for name, place in moved_by.items() if env.get(name)}
+
+    def __getitem__(self, name: str) -> Path:
+        for place, elsewhere in self._moved.items():
+            if under(name, place):
+                return Path(os.path.expanduser(elsewhere) + name[len(place) :])
+        return Path(self.path, name)
 
 
 class Npx(NamedTuple):

@@ -25,6 +25,18 @@ class Registry(Generic[R]):
             )
         )
 
+    async def replace(self, old: R, new: R) -> bool:
+        """False if the entry is no longer `old`."""
+        async with self._database.connection() as connection, connection.transaction():
+            where, key = "WHERE kind = $1 AND name = $2", (self._kind, old.name)
+            spec = await connection.fetchval(f"SELECT spec FROM registry {where} FOR UPDATE", *key)
+            if spec is None or self._model.model_validate_json(spec) != old:
+                return False
+            await connection.execute(
+                f"UPDATE registry SET spec = $3 {where}", *key, new.model_dump_json()
+            )
+            return True
+
     async def remove(self, name: str) -> None:
         query = "DELETE FROM registry WHERE kind = $1 AND name = $2"
         await self._database.fetch(query, self._kind, name)

@@ -1,34 +1,18 @@
 """What an external agent sees of the machine beyond its workspace."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from os.path import basename, dirname, realpath
-from pathlib import Path
 from typing import NamedTuple
 
 from remit.activities.hosting.berth import Berth
 from remit.activities.sandbox.job import SandboxError
 from remit.activities.sandbox.paths import parents
 from remit.definitions.external import Hosted
-from remit.definitions.profiles import profiles
+from remit.definitions.profiles import UserHome, profiles
 from remit.policies.containment import under
 
 _PROGRAM_DIRECTORIES = ("bin", "sbin", ".bin", "shims")
-
-
-class UserHome:
-    """Where the user really keeps what an agent looks for in its home."""
-
-    def __init__(self, agent: Hosted, env: Mapping[str, str]) -> None:
-        self.path = realpath(os.path.expanduser("~"))
-        moved_by = agent.known.moved_by if agent.known else {}
-        self._moved = {place: env[name] for name, place in moved_by.items() if env.get(name)}
-
-    def __getitem__(self, name: str) -> Path:
-        for place, elsewhere in self._moved.items():
-            if under(name, place):
-                return Path(os.path.expanduser(elsewhere) + name[len(place) :])
-        return Path(self.path, name)
 
 
 class Sight(NamedTuple):

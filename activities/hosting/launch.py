@@ -4,7 +4,7 @@ import asyncio
 import json
 import os
 import shutil
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +20,7 @@ from remit.activities.sandbox.launch import to_the_end
 from remit.activities.sandbox.mounts import PRIVATE
 from remit.activities.sandbox.sandbox import Sandbox
 from remit.definitions.external import Hosted
-from remit.definitions.profiles import read_npx
+from remit.definitions.profiles import UserHome, read_npx
 
 __all__ = ["Berth", "Launcher", "inside"]
 
@@ -34,9 +34,17 @@ def inside(name: str) -> str:
 
 
 class Launcher:
-    def __init__(self, sandbox: Sandbox, keys: Mapping[str, str], directory: Path) -> None:
-        """`directory` keeps the agents' homes. No sandbox may see it."""
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        keys: Mapping[str, str],
+        directory: Path,
+        lends: Callable[[str], bool] = lambda path: True,
+    ) -> None:
+        """`directory` keeps the agents' homes, and no sandbox may see it. `lends` says which of
+        this user's logins and settings an agent may have a copy of."""
         self._sandbox, self._keys, self._directory = sandbox, keys, directory
+        self._lends = lends
 
     @asynccontextmanager
     async def start(
@@ -65,8 +73,8 @@ class Launcher:
             def furnish() -> Job:
                 job, written = self._plan(agent, berth, argv, given, commands, reads)
                 loan.recall()  # what a killed worker left
-                user = files.UserHome(agent, given)
-                loan.lend({n: user[n] for n in files.login_names(agent)}, self._sandbox.closed)
+                logins = self._lent(files.login_names(agent), UserHome(agent.known, given))
+                loan.lend(logins, self._sandbox.closed)
                 for name, content in written.items():
                     put(str(home), name, content)
                 return replace(job, stay=replace(job.stay, home=str(home), binds=bound))
@@ -90,8 +98,8 @@ class Launcher:
         """What holds for the agent here, by topic. Raises as `start` does."""
         env = self._environment(agent)
         job, _ = self._plan(agent, replace(berth, read_only=False), agent.config.argv, env, (), ())
-        known, user = agent.known, files.UserHome(agent, env)
-        logins = [str(user[name]) for name in files.login_names(agent) if user[name].exists()]
+        known, user = agent.known, UserHome(agent.known, env)
+        logins = list(map(str, self._lent(files.login_names(agent), user).values()))
         lists = [", ".join(hosts).replace("*,", "any public host,") for hosts in job.hosts]
         closed = "denies" if agent.asks else "does not allow outright"
         return {
@@ -106,6 +114,9 @@ class Launcher:
             "network": "; and of those ".join("any public host" if h == "*" else h for h in lists),
             "carve-outs": ", ".join(f"{c.path} ({c.mode})" for c in agent.carveouts.filesystem),
         }
+
+    def _lent(self, names: Iterable[str], user: UserHome) -> dict[str, Path]:
+        return {n: user[n] for n in names if user[n].exists() and self._lends(str(user[n]))}
 
     def _environment(self, agent: Hosted) -> dict[str, str]:
         try:
@@ -147,16 +158,22 @@ class Launcher:
         reads: Sequence[str],
     ) -> tuple[Job, dict[str, bytes]]:
         """The job but for its home, and the files to write there."""
-        known, user = agent.known, files.UserHome(agent, env)
+        known, user = agent.known, UserHome(agent.known, env)
+        wanted = known.settings if known else {}
+        theirs = self._lent(wanted, user)
         tables = {
-            name: settings.compose(one, user[name], env, berth.root.path)
-            for name, one in (known.settings if known else {}).items()
+            name: settings.compose(one, theirs.get(name), env, berth.root.path)
+            for name, one in wanted.items()
         }
         own, first = files.needed_by([agent.config.argv], berth)
         others, last = files.needed_by([*(s.argv for s in berth.servers), *commands], berth)
         shown = [path for server in berth.servers for path in server.reads]
         sight = files.carved(agent, berth, user)
         dropped = {"PATH", *(known.moved_by if known else ())}
+        if known and not self._lent(known.logins, user):
+            env = {name: env[its] for name, its in known.without_login.items() if its in env} | {
+                **env
+            }
         job = Job(
             *(argv, berth.root, walls(berth, agent.asks)),
             os.pathsep.join([*first, env.get("PATH", berth.search_path), *last]),

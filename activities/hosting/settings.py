@@ -12,8 +12,10 @@ from remit.definitions.profiles import Settings
 Table = dict[str, Any]
 
 
-def compose(settings: Settings, users: Path, env: Mapping[str, str], workspace: str) -> Table:
-    table, theirs = Table(), _read(users) if settings.keep and users.is_file() else {}
+def compose(
+    settings: Settings, users: Path | None, env: Mapping[str, str], workspace: str
+) -> Table:
+    table, theirs = Table(), _read(users) if users else {}
     for dotted in settings.keep:
         *way, key = dotted.split(".")
         source = theirs

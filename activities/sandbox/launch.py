@@ -175,13 +175,19 @@ def _arguments(layout: Layout, passed: Passed) -> list[str]:
     if not layout.nests:  # a user namespace could shed the mounts that hold a path in place
         words += ["--disable-userns"]
     if os.geteuid() == 0:  # root needs no capability to write to /proc/sys
-        words += ["--remount-ro", "/proc"]
+        words += _all_but_processes() if layout.nests else ["--remount-ro", "/proc"]
     # A copy that cannot be read cannot be traced either, and so cannot be told to live on.
     words += ["--perms", "0111", "--file", passed.add(os.open("/bin/sh", os.O_RDONLY)), _INIT]
     words += passed.files(layout.files) + as_arguments(layout.mounts, passed)
     for name, value in layout.env.items():
         words += ["--setenv", name, value]
     return [*words, "--remount-ro", "/", "--chdir", layout.cwd]
+
+
+def _all_but_processes() -> list[str]:
+    """Read-only. A new user namespace is set up by writing to its process's own files."""
+    shared = (e.path for e in os.scandir("/proc") if not e.name.isdigit() and not e.is_symlink())
+    return [word for path in shared for word in ("--ro-bind-try", path, path)]
 
 
 def check_words(argv: Sequence[str], *others: str) -> None:

@@ -247,6 +247,9 @@ class Sandbox:
             else:
                 mounts = [mount for mount in mounts if not under(mount.path, closed)]
                 mounts.append(Mount(closed, Kind.HIDE_TREE))
+        for closed in filter(os.path.isfile, self.closed):
+            mounts = [mount for mount in mounts if mount.path != closed]
+            mounts.append(Mount(closed, Kind.HIDE_FILE))
         return mounts
 
     def _layout(

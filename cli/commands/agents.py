@@ -6,14 +6,25 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from remit.cli.options import Json, group, library
+from remit.cli.commands import hosted
+from remit.cli.options import Json, group, library, registered_agents
 from remit.cli.text import one_line, say, say_fields, say_json, say_table, shortened, tell, visible
-from remit.policies.problems import Problem
+from remit.policies.problems import Invalid, Problem
 
 if TYPE_CHECKING:
-    from remit.definitions.lookup import Agent
+    from remit.definitions.external import ExternalAgent
+    from remit.definitions.lookup import Agent, Library
 
-app = group("List and read the agents that can be fired here.")
+app = group("List the agents that can be fired here, and register external ones.")
+for _command in (
+    hosted.add,
+    hosted.edit,
+    hosted.check,
+    hosted.enable,
+    hosted.disable,
+    hosted.remove,
+):
+    app.command()(_command)
 
 
 def vet(
@@ -47,15 +58,24 @@ def vet(
 
 @app.command("list")
 def list_agents(as_json: Json = False) -> None:
-    """List the agents: chains and declarations, shipped, yours and the workspace's."""
-    shelf = library()
-    agents = shelf.agents()
+    """List the agents: shipped, yours, the workspace's and the registered ones."""
+    shelf = _with_registered()
+    own = (_facts(agent) for agent in shelf.agents() if not agent.hosted)
+    agents = sorted([*own, *map(_registration, shelf.external.values())], key=lambda a: a["name"])
     if as_json:
-        say_json([_facts(agent) for agent in agents])
+        say_json(agents)
     else:
-        rows = [(a.name, a.kind, a.source, shortened(a.description, 70)) for a in agents]
+        rows = [
+            (
+                *(a["name"], a["kind"], a["source"] + ", disabled" * (not a["enabled"])),
+                shortened(a["description"], 70),
+            )
+            for a in agents
+        ]
         say_table(("NAME", "KIND", "SOURCE", "DESCRIPTION"), rows, "No agents.")
     warn(shelf.problems())
+    for name in sorted(shelf.registered.keys() - shelf.external.keys()):
+        tell(one_line(f'the registered agent "{name}" is hidden by {shelf.sources[name].label}.'))
 
 
 @app.command()
@@ -64,13 +84,18 @@ def show(
     graph: Annotated[bool, typer.Option("--graph", help="Draw its chain, as Mermaid.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Print an agent's chain and, if it is declared, the envelope that it compiles to."""
+    """Print an agent's chain and the envelope that it compiles to, or its run config."""
     import json
 
     from remit.definitions.generated import write_generated
     from remit.definitions.graph import mermaid
 
-    shelf = library()
+    shelf = library() if "/" in name or "." in name else _with_registered()
+    if external := shelf.external.get(name):
+        if graph:
+            raise Invalid(f'"{name}" is an external agent, which has no chain. Leave out --graph.')
+        _show_registered(external, as_json)
+        return
     agent = shelf.agent(name)
     write_generated(agent, shelf)
     warn(agent.warnings)
@@ -89,7 +114,7 @@ def show(
     elif graph:
         say(visible(mermaid(agent.chain).rstrip()))
     else:
-        say_fields(_facts(agent).items())
+        say_fields((_facts(agent) | {"enabled": None}).items())
         say("", "chain:", _indented(agent.document.data))
         for named in envelopes.values():
             say("", one_line(f"envelope {named.name}:"), _indented(json.loads(named.text)))
@@ -103,7 +128,35 @@ def warn(problems: Iterable[Problem]) -> None:
 
 
 def _facts(agent: "Agent") -> dict[str, Any]:
-    return agent.model_dump(include={"name", "kind", "source", "description"})
+    return agent.model_dump(include={"name", "kind", "source", "description"}) | {"enabled": True}
+
+
+def _with_registered() -> "Library":
+    from remit.definitions.lookup import Library
+
+    plain = library()
+    return Library(plain.home, plain.workspace, registered_agents())
+
+
+def _registration(external: "ExternalAgent") -> dict[str, Any]:
+    from remit.definitions.external import Hosted
+    from remit.definitions.lookup import Agent
+
+    agent = Agent.hosting(Hosted(name=external.name, config=external.config))
+    return _facts(agent) | {"enabled": external.enabled, "profile": external.config.profile_name}
+
+
+def _show_registered(external: "ExternalAgent", as_json: bool) -> None:
+    facts, config = _registration(external), external.config
+    if as_json:
+        say_json({**facts, "config": config})
+    else:
+        words = {
+            "enabled": "yes" if external.enabled else "no",
+            "profile": facts["profile"] or "none",
+        }
+        say_fields((facts | words).items())
+        say("", "run config:", _indented(config.model_dump(exclude_defaults=True)))
 
 
 def _indented(data: Any) -> str:
