@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo test test-long lint bench schemas pins
+.PHONY: install demo test test-agents test-long lint bench schemas pins
 
 install: $(INSTALLED)
 
@@ -17,6 +17,11 @@ demo: install
 
 test: install
 	$(BIN)/python -m pytest --numprocesses 3 --dist worksteal
+	$(BIN)/python -m tests.agents --numprocesses 2
+
+# All four real agents. `test` runs Claude and Codex.
+test-agents: install
+	$(BIN)/python -m tests.agents --all -m "long or not long"
 
 test-long: install
 	$(BIN)/python -m pytest -m long
