@@ -24,6 +24,7 @@ from remit.store.missions import Mission, Missions
 from remit.store.registry import Registry
 from remit.store.transcripts import Transcripts
 from remit.store.workers import Workers
+from remit.worker.gone import UnlessGone
 from remit.worker.stack.embedded import Stack
 from remit.worker.stack.programs import Unavailable
 from remit.worker.team.servers import Team
@@ -86,13 +87,13 @@ class Remit:
 
     async def signal(self, mission: str, name: str, payload: Any) -> bool:
         """False if its workflow no longer runs."""
-        with _UnlessGone():
+        with UnlessGone():
             await (await self.temporal()).get_workflow_handle(mission).signal(name, payload)
             return True
         return False
 
     async def describe(self, mission: str) -> WorkflowExecutionDescription | None:
-        with _UnlessGone():
+        with UnlessGone():
             return await (await self.temporal()).get_workflow_handle(mission).describe()
         return None
 
@@ -125,7 +126,7 @@ class Remit:
 
     async def terminate(self, mission: Mission, reason: str) -> None:
         """For a workflow that does not heed a stop. Its activities end at their next heartbeat."""
-        with _UnlessGone():
+        with UnlessGone():
             await (await self.temporal()).get_workflow_handle(mission.id).terminate()
         await self.missions.end(mission.id, "abandoned", reason)
 
@@ -196,18 +197,6 @@ async def connect(stack: Stack | Team, size: int = 4) -> AsyncIterator[Remit]:
         yield Remit(stack, database)
     finally:
         await database.close()
-
-
-class _UnlessGone:
-    """Swallows Temporal's word that there is no such workflow."""
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> bool:
-        from temporalio.service import RPCError, RPCStatusCode
-
-        return isinstance(error, RPCError) and error.status == RPCStatusCode.NOT_FOUND
 
 
 def only(prefix: str, ids: Sequence[str], what: str) -> int:

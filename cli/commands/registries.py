@@ -53,12 +53,17 @@ def add_backend(
 
     path = str(script.absolute()) if script else ""
     backend = Backend(
-        name=_checked(name), type=kind, url=url, api_key_env=api_key_env, script=path, model=model
+        name=checked_name(name),
+        type=kind,
+        url=url,
+        api_key_env=api_key_env,
+        script=path,
+        model=model,
     )
     check_backend(backend)
     if script:
         parse_script(read_json(script, MAX_SCRIPT_BYTES))
-    with_remit(lambda remit: _add(remit.backends, backend, "backend"))
+    with_remit(lambda remit: add_entry(remit.backends, backend, "backend"))
 
 
 @backend_app.command("list")
@@ -135,7 +140,7 @@ def add_server(
         for word in argv or ()
     ]
     server = McpServer(
-        name=_checked(name),
+        name=checked_name(name),
         transport=transport or ("http" if url else "stdio"),
         argv=tuple(words),
         url=url,
@@ -146,7 +151,7 @@ def add_server(
         reads=tuple(str(path.resolve()) for path in read or ()),
     )
     check_server(server)
-    with_remit(lambda remit: _add(remit.mcp_servers, server, "mcp"))
+    with_remit(lambda remit: add_entry(remit.mcp_servers, server, "mcp"))
 
 
 @mcp_app.command("list")
@@ -166,13 +171,13 @@ def remove_server(name: Name) -> None:
     with_remit(lambda remit: _remove(remit.mcp_servers, name, "mcp"))
 
 
-def _checked(name: str) -> str:
+def checked_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
         raise Invalid(f'"{name[:80]}" cannot be a name. Use up to 64 letters, digits, - and _.')
     return name
 
 
-async def _add(registry: "Registry[R]", entry: "R", command: str) -> None:
+async def add_entry(registry: "Registry[R]", entry: "R", command: str) -> None:
     if not await registry.add(entry) and entry not in await registry.all():
         raise Invalid(f'"{entry.name}" is taken. Run `remit {command} remove {entry.name}` first.')
     say(f"added {entry.name}")

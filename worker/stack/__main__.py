@@ -21,6 +21,8 @@ from remit.definitions.backends import USUAL_VARIABLES, variables_of
 from remit.definitions.servers import Backend, McpServer
 from remit.store.database import Database, NewerSchema, StoreDown
 from remit.store.registry import Registry
+from remit.store.standing import standing_variables
+from remit.worker.dispatch.dispatcher import dispatching
 from remit.worker.logs import log_to_stderr
 from remit.worker.process import polling, stop_signals
 from remit.worker.stack import handover
@@ -47,6 +49,7 @@ async def serve(home: Home, bwrap: Path | None) -> None:
     async with (
         assemble(database, sandbox, keys, home) as parts,
         polling([build_worker(client, TASK_QUEUE, parts)]),
+        dispatching(client, database, keys),
         await asyncio.start_unix_server(take_keys, handover.address(home), limit=1 << 22),
     ):
         log.info("worker started", pid=os.getpid())
@@ -97,6 +100,7 @@ async def _take_keys(
     with suppress(StoreDown):
         wanted.update(*map(variables_of, await Registry(database, Backend).all()))
         wanted.update(*(server.variables for server in await Registry(database, McpServer).all()))
+        wanted.update(await standing_variables(database))
     with suppress(OSError, json.JSONDecodeError):
         greeting = {**identity, "wanted": list(wanted), "held": list(keys)}
         writer.write(f"{json.dumps(greeting)}\n".encode())

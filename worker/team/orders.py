@@ -38,8 +38,9 @@ def queues_of(team: Team, options: Options, limits: Limits) -> tuple[str, ...]:
 
 
 def limits_of(team: Team, options: Options, ceiling: NamedEnvelope | None) -> Limits:
-    roots = options.roots or ([] if options.pools else [Path()])
-    if not options.roots and roots and Path.cwd() in (Path("/"), Path.home()):
+    # A service starts in one of these two, and nobody meant it to serve all that is there.
+    roots = options.roots or [Path()] * (Path.cwd() not in (Path("/"), Path.home().resolve()))
+    if not (roots or options.pools):
         raise Invalid("say what this worker serves: --root DIR, --pool NAME, or both.")
     for name in options.keys:
         check_variable(name, "--key")

@@ -16,6 +16,7 @@ from remit.activities.redaction import Redactor
 from remit.policies.problems import Invalid
 from remit.store.database import Database, StoreDown
 from remit.store.workers import RENEW_S, Presence, Workers
+from remit.worker.dispatch.dispatcher import dispatching
 from remit.worker.logs import log_to_stderr
 from remit.worker.process import polling, stop_signals
 from remit.worker.stack import programs
@@ -76,7 +77,7 @@ async def serve(team: Team, options: Options, limits: Limits) -> None:
         )
         meters = Meters(runtime.metric_meter)
         workers = [build_worker(client, q, parts, options.drain_s, [meters]) for q in queues]
-        async with polling(workers):
+        async with polling(workers), dispatching(client, database, keys):
             await roll.renew(presence)
             health.faults.clear()
             log.info("worker started", **presence.model_dump(mode="json"), ports=ports[:1])
