@@ -71,7 +71,8 @@ async def assemble(
     )
     providers, sessions = Providers(keys), McpSessions(sandbox, keys)
     catalogue = Catalogue(sessions, journal)
-    launcher = Launcher(sandbox, keys, home.state / "agents")
+    lends = limits.shows if limits else lambda _: True
+    launcher = Launcher(sandbox, keys, home.state / "agents", lends)
 
     async def release(mission: str) -> None:
         await agents.release(mission)
