@@ -10,6 +10,7 @@ import typer
 
 import remit
 from remit.cli.options import require_utf8
+from remit.cli.outages import outage
 from remit.cli.runner_log import defuse_output
 from remit.cli.text import one_line, say, tell
 from remit.policies.problems import Invalid
@@ -89,16 +90,7 @@ def main() -> None:
     except BrokenPipeError:
         os._exit(128 + signal.SIGPIPE)
     except Exception as error:
-        if not _is_outage(error):
+        if not (told := outage(error)):
             raise
-        tell(one_line(f"{str(error).rstrip('.')}. `remit doctor` checks the set-up."))
+        tell(one_line(told))
         sys.exit(1)
-
-
-def _is_outage(error: Exception) -> bool:
-    from temporalio.service import RPCError
-
-    from remit.store.database import StoreDown
-    from remit.worker.stack.programs import Unavailable
-
-    return isinstance(error, Unavailable | StoreDown | RPCError | OSError)
