@@ -15,6 +15,8 @@ from remit.activities.worktrees.snapshots import SUBMODULE, Blob, Stamp
 
 HISTORY_COMMITS = 200
 _REMEMBERED_FILES, _REMEMBERED_BYTES = 1000, 32 << 20
+# What is packed already is copied, and no time goes into packing the rest.
+_AS_STORED = ("--window=0", "--compression=0", "--delta-base-offset")
 _LFS_POINTER = b"version https://git-lfs."
 
 
@@ -107,7 +109,7 @@ class Worktree:
         parents = {commit: rest for commit, *rest in map(str.split, walk.splitlines())}
         edge = [c for c, before in parents.items() if not before or set(before) - parents.keys()]
         (self._own / "shallow").write_text("".join(f"{commit}\n" for commit in edge))
-        options = ("--quiet", "--revs", "--window=0", "--delta-base-offset", "--missing=allow-any")
+        options = ("--quiet", "--revs", "--missing=allow-any", *_AS_STORED)
         packs = self._own / "objects/pack"
         packer = self.git.borrowing(user)
         packer("pack-objects", *options, str(packs / "pack"), stdin=f"{self.base}\n".encode())

@@ -1,12 +1,15 @@
 """What an agent may do in a write run, and each way in which one ends."""
 
+import json
 import signal
 import socket
 
 import pytest
 
+from remit.cli import running
+from tests.acp.scripted import Scripted
 from tests.harness import ALLOW_ALL, LAND, call, calls, eventually, loop, sh
-from tests.writes.projects import arguments, git, on_disk, project, write_run
+from tests.writes.projects import arguments, git, in_commit, land, on_disk, project, put, write_run
 
 EDIT = calls(call("write_file", path="new.txt", content="new\n"))
 DECLARED = "---\nname: fixer\ndescription: Fixes things.\n{}---\nFix what you are asked to.\n"
@@ -116,6 +119,42 @@ def test_set_up_has_the_network_and_is_in_the_ledger_but_not_in_the_patch(remit)
     assert captured(remit, result.json["id"]) == ("empty", [])
 
 
+def test_an_acp_agents_edit_needs_no_ask_and_lands(remit):
+    project(remit.cwd)
+    story = """
+assert write(**{"new.txt": "new\\n"}) and not write(**{".git/x": ""})
+assert not os.access(".git", os.W_OK) and [s["name"] for s in servers] == ["mission"]
+land()
+"""
+    result = write_run(remit, None, policy=None, agent=Scripted(remit, story).name)
+    assert result.code == 0, result.err
+    assert sorted(on_disk(remit.cwd)) == ["a.txt"]
+    land(remit, result.json)
+    assert in_commit(remit.cwd, f"external/{result.json['id']}")["new.txt"][1] == b"new\n"
+
+
+def test_what_a_child_mission_writes_is_in_the_patch(remit):
+    project(remit.cwd)
+    child = remit.backend("--type", "scripted", "--script", remit.write("child.json", [EDIT, LAND]))
+    chain = json.dumps(loop(provider=child) | {"id": "junior"})
+    put(remit.cwd, {".remit/chain-agent-junior.json": chain})
+    run = write_run(
+        remit, [calls(call("mission_start", intent="write", agent="junior")), LAND]
+    ).json
+    assert run["files"] == ["new.txt"]
+    assert not (remit.cwd / "new.txt").exists()
+
+
+def test_work_that_is_too_large_for_a_patch_is_kept_until_it_is_discarded(remit):
+    project(remit.cwd)
+    run = write_run(remit, "truncate -s 65M huge").json
+    worktree = remit.home / "checkouts" / run["id"]
+    assert (run["refusal"].split(":")[0], str(worktree) in run["refusal"]) == ("too-large", True)
+    assert (worktree / "huge").exists()
+    remit.ok("write", "discard", run["id"])
+    assert captured(remit, run["id"]) == ("discarded", [])
+
+
 def test_a_run_that_crashes_is_captured(remit):
     project(remit.cwd)
     result = write_run(remit, [EDIT], agent=loop())
@@ -131,8 +170,6 @@ def test_a_run_that_is_stopped_is_captured(remit):
 
 
 def test_a_run_that_times_out_is_captured(remit, monkeypatch):
-    from remit.cli import running
-
     async def once_it_has_written(client, mission, timeout, after, attend=running.attend):
         while not (remit.home / "checkouts" / mission.id / "new.txt").exists():
             await attend(client, mission, timeout, after)
