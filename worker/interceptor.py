@@ -12,6 +12,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
 from remit.activities.acp.turns import CLEARED_TURN, AgentTurns
+from remit.activities.headless.run import CLEARED_DRIVER, Drivers
 from remit.activities.journal import Journal
 from remit.activities.keys import MissingKey
 from remit.activities.limits import Unserved
@@ -35,6 +36,8 @@ class Class(Enum):
     """Judged by its allowlists and budgets."""
     AGENT = auto()
     """Judged by its budgets. Each request within it passes the checkpoint that tools do."""
+    DRIVER = auto()
+    """A headless CLI, which cannot ask. Judged by its budgets, and by whether the envelope holds."""
     WORKTREE = auto()
     """Makes a write run's worktree, and runs the user's own set-up command in the sandbox."""
     VALUE = auto()
@@ -47,6 +50,7 @@ CLASSES: Mapping[str, Class] = {
     "call_tool": Class.TOOL,
     "call_model": Class.MODEL,
     "prompt_agent": Class.AGENT,
+    "run_driver": Class.DRIVER,
     "admit": Class.VALUE,
     "open_turn": Class.VALUE,
     "open_prompt": Class.RECORD,
@@ -72,10 +76,11 @@ class EnvelopeInterceptor(Interceptor):
         tools: ToolCalls,
         models: ModelCalls,
         agents: AgentTurns,
+        drivers: Drivers,
         journal: Journal,
     ) -> None:
         self._missions, self._tools, self._models = missions, tools, models
-        self._agents, self._journal = agents, journal
+        self._agents, self._drivers, self._journal = agents, drivers, journal
 
     def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
         return _Inbound(next, self._guard)
@@ -119,6 +124,12 @@ class EnvelopeInterceptor(Interceptor):
             if refusal := await self._agents.clear(mission, request):
                 return refusal
             CLEARED_TURN.set(mission)
+        elif kind is Class.DRIVER:
+            mission = await self._missions.get(mission_id())
+            driver = await self._drivers.clear(mission, request)
+            if isinstance(driver, Outcome):
+                return driver
+            CLEARED_DRIVER.set((mission, driver))
         return None
 
 

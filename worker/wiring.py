@@ -15,6 +15,7 @@ from remit.activities.admission import Admission
 from remit.activities.budgets import Budgets
 from remit.activities.children import Stores
 from remit.activities.conversations import Prompts
+from remit.activities.headless.run import Drivers
 from remit.activities.hosting.launch import Launcher
 from remit.activities.journal import Journal
 from remit.activities.keys import Keys
@@ -86,6 +87,7 @@ async def assemble(
     tools = ToolCalls(checkpoint, budgets, results, journal, values)
     books = Books(database, ledger, journal, values, results)
     agents = AgentTurns(launcher, keys, checkpoint, budgets, books)
+    drivers = Drivers(launcher, ledger, journal, values, budgets)
     models = ModelCalls(providers, catalogue, budgets, journal, values, database)
     rendering = Rendering(pinned, catalogue, journal, values)
     records = Records(stores, journal, values, release)
@@ -96,6 +98,7 @@ async def assemble(
         tools.call_tool,
         models.call_model,
         agents.prompt_agent,
+        drivers.run_driver,
         prompts.open_prompt,
         prompts.close_turn,
         rendering.open_turn,
@@ -115,7 +118,9 @@ async def assemble(
         closing.push_async_callback(providers.close)
         closing.push_async_callback(sessions.close)
         closing.push_async_callback(agents.close)
-        yield Parts(activities, EnvelopeInterceptor(pinned, tools, models, agents, journal))
+        yield Parts(
+            activities, EnvelopeInterceptor(pinned, tools, models, agents, drivers, journal)
+        )
 
 
 def build_worker(

@@ -8,6 +8,7 @@ from temporalio import workflow
 from remit.activities.requests import (
     Ending,
     Failure,
+    GatedWork,
     ModelRequest,
     Outcome,
     Ref,
@@ -116,7 +117,7 @@ class Calls:
         }
 
     async def dispatch(
-        self, name: str, request: ModelRequest | ToolRequest, cursor: Cursor, quick: bool = False
+        self, name: str, request: GatedWork, cursor: Cursor, quick: bool = False
     ) -> Outcome:
         outcome = await self._control.work(name, request, quick)
         if not outcome.failure:

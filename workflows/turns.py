@@ -7,6 +7,7 @@ from remit.workflows.chain import ChainRun
 from remit.workflows.control import Control
 from remit.workflows.external import external_turn
 from remit.workflows.gate import Gate
+from remit.workflows.headless import headless_turn
 from remit.workflows.state import Cursor, Progress
 
 
@@ -25,7 +26,9 @@ class Turns:
 
     async def run(self, cursor: Cursor) -> Ref:
         terms, progress = self._terms, self._progress
-        if cursor.output is None and (terms.speaks_acp or terms.headless):
+        if cursor.output is None and terms.headless:
+            cursor.output = await headless_turn(terms, progress, cursor, *self._parts)
+        elif cursor.output is None and terms.speaks_acp:
             cursor.output = await external_turn(terms, progress, cursor, *self._parts)
         elif cursor.output is None:
             cursor.output = await ChainRun(terms.flow, progress, cursor, *self._parts).run()
