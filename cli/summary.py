@@ -16,6 +16,7 @@ from remit.cli.views import (
     spend_of,
 )
 from remit.definitions.answers import Ask, Resolution
+from remit.store.missions import Mission
 
 MAX_SUMMARY_BYTES = 1 << 20
 """GitHub drops a step's whole summary if it is any larger."""
@@ -42,6 +43,12 @@ def summary(detail: Detail, asks: Sequence[Ask], room: int) -> bytes:
     return page if len(page) <= room else b""
 
 
+def result_of(mission: Mission) -> str:
+    if mission.output is None or isinstance(mission.output, str):
+        return mission.output or ""
+    return json.dumps(mission.output, indent=2, ensure_ascii=False)
+
+
 def _sections(detail: Detail, asks: Sequence[Ask]) -> Iterator[tuple[str, str]]:
     facts = {
         "reason": detail.reason,
@@ -53,10 +60,7 @@ def _sections(detail: Detail, asks: Sequence[Ask]) -> Iterator[tuple[str, str]]:
     }
     yield "Mission", "\n".join(f"{name:9} {one_line(fact)}" for name, fact in facts.items() if fact)
     yield "Open asks", "\n\n".join("\n".join([*ask_lines(ask), how_to_answer(ask)]) for ask in asks)
-    output = detail.output
-    if output is not None:
-        as_json = not isinstance(output, str)
-        yield "Result", json.dumps(output, indent=2, ensure_ascii=False) if as_json else output
+    yield "Result", result_of(detail)
     yield "Reports", "\n\n".join("\n".join(report_lines(report)) for report in detail.reports)
     yield "Plan", "\n".join(plan_lines(detail.plan)) if detail.plan else ""
     yield "Answers", "\n".join(one_line(f"{a['ask']} {Resolution(**a)}") for a in detail.answers)

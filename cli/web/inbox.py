@@ -67,19 +67,15 @@ class InboxPages:
             receipt = await asks.respond(self._remit, ask, answer)
         except Invalid as invalid:
             return await self.ask(visit, f"Nothing was sent: {invalid}", 422)
-        resolution, refusal = receipt.resolution, receipt.refusal
-        if resolution:
+        if receipt.resolution:
             await self._until_recorded(visit)
         # A second tap on the same button is no lost race.
         said = (visit.person, _OUTCOMES[answer.verdict], answer.answer or answer.reason)
         settled = (await self._find(visit)).resolution
         if receipt.won or (settled and (settled.by, settled.outcome, settled.text) == said):
             return redirect(f"/asks/{ask.id}")
-        if resolution or refusal:
-            why = f"it was already {resolution}" if resolution else refusal
-            return await self.ask(visit, f"Your answer does not count: {why}.", 409)
-        stored = "Your answer is stored, and counts if it is the first. No worker has seen it yet."
-        return await self.ask(visit, stored, 202)
+        status = 409 if receipt.resolution or receipt.refusal else 202
+        return await self.ask(visit, receipt.told(ask.id), status)
 
     async def review(self, visit: Visit) -> Response:
         try:

@@ -1,23 +1,23 @@
 """The pages of missions: the list, one with its timeline, and its long texts in full."""
 
-import json
-from typing import Any, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from remit.cli.client import Remit
+from remit.cli.summary import result_of
 from remit.cli.views import entry_lines, report_lines
 from remit.cli.web.door import Visit
 from remit.cli.web.rendering import render
 from remit.cli.web.text import page_of
 from remit.policies.problems import Invalid
 from remit.store.ledger import Entry
-from remit.store.missions import Ended, Mission
+from remit.store.missions import Ended, Mission, Status
 
 TIMELINE_ENTRIES = 100
 _ROWS, _LIST_PAGES = 50, 40
-_STATUSES = ("open", *get_args(Ended))
+_STATUSES: tuple[Status, ...] = ("open", *get_args(Ended))
 
 
 class Moment(NamedTuple):
@@ -61,7 +61,7 @@ class MissionPages:
             "mission",
             visit=visit,
             mission=detail,
-            output=_as_text(detail.output),
+            output=result_of(detail),
             moments=[moment for moment in moments if moment.text],
             older=after,
             newer=last + TIMELINE_ENTRIES if last < latest else 0,
@@ -69,7 +69,7 @@ class MissionPages:
 
     async def output(self, visit: Visit) -> Response:
         mission = await self._find(visit)
-        return _in_full(visit, mission, "Result", _as_text(mission.output))
+        return _in_full(visit, mission, "Result", result_of(mission))
 
     async def reports(self, visit: Visit) -> Response:
         detail = await self._remit.detail((await self._find(visit)).id)
@@ -99,9 +99,3 @@ def _told(entry: Entry) -> str:
     if entry.kind in ("model", "print") and "error" not in entry.data:
         return str(entry.data["text"]).strip()
     return entry.data["summary"] if entry.kind == "ask" else "\n".join(entry_lines(entry))
-
-
-def _as_text(value: Any) -> str:
-    if value is None or isinstance(value, str):
-        return value or ""
-    return json.dumps(value, indent=2, ensure_ascii=False)

@@ -9,7 +9,7 @@ from markupsafe import Markup
 from starlette.responses import HTMLResponse
 
 from remit.cli import views
-from remit.cli.web.text import legible, marked
+from remit.cli.web.text import legible, marked, spaced
 from remit.policies.durations import format_duration
 
 
@@ -48,6 +48,7 @@ _TEMPLATES.tests["near"] = _is_near
 _TEMPLATES.filters.update(
     json=lambda data: json.dumps(data, ensure_ascii=False),
     marked=marked,
+    spaced=spaced,
     relative=_relative,
     absolute=lambda moment: f"{moment.astimezone():%Y-%m-%d %H:%M %Z}",
     clock=lambda moment: f"{moment.astimezone():%H:%M:%S}",

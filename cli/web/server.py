@@ -64,6 +64,8 @@ async def serve(
     # Uvicorn raises the signal again once it has stopped, for the handler that it found.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, server.handle_exit)
+    if not remit.has_store:
+        raise Invalid("the inbox keeps its logins in the store. Set REMIT_DATABASE_URL.")
     await remit.temporal()
     ready()
     await server.serve([listener])

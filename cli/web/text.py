@@ -1,6 +1,7 @@
 """Text for a page: all of it shows, in the order that it has, a bounded piece at a time."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
@@ -25,7 +26,8 @@ class Line(NamedTuple):
     text: str
 
 
-class Page(NamedTuple):
+@dataclass(frozen=True)
+class Page:
     lines: list[Line]
     number: int
     count: int
@@ -46,6 +48,12 @@ def marked(text: str) -> Markup:
         return f"<mark>{_spelt(match[0])}</mark>" if match["unseen"] else f"<u>{match[0]}</u>"
 
     return Markup(_IN_CODE.sub(mark, str(escape(text))))
+
+
+def spaced(line: Markup) -> Markup:
+    """For shading its spaces. Where a row ends, `/tmp/ x` would otherwise pass for `/tmp/x`."""
+    shaded = regex.sub(" +", r"<i>\g<0></i>", str(line))
+    return Markup(regex.sub("\t+", r'<i class="tab">\g<0></i>', shaded))
 
 
 def page_of(text: str, wanted: int) -> Page:

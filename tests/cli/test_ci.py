@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import re
 import signal
 import subprocess
@@ -28,6 +29,7 @@ from tests.harness import (
     processes_with,
     sh,
 )
+from tests.workflows.test_delegation import ASKS, child, child_of, start
 
 TEMPLATES = Path(__file__).parents[2] / "examples" / "ci"
 ACTIONLINT = programs.Program("actionlint", "actionlint", ">=1.7", r"^v?(\d+)\.(\d+)", (1, 7))
@@ -116,6 +118,22 @@ def test_a_cancelled_job_stops_its_mission_and_its_command(remit, number):
     eventually(lambda: not processes_with(nap.split()[1]))
 
 
+@pytest.mark.long
+def test_a_cancelled_job_ends_its_mission_even_if_the_worker_hangs(own):
+    own.env["CI"] = "true"
+    options = own.options(LOOP, [calls(sh("touch begun; sleep 600")), LAND], ALLOW_ALL)
+    job = own.spawn("run", *options, "do it", "--json")
+    eventually((own.cwd / "begun").exists)
+    os.kill(worker := own.stack.worker.pid, signal.SIGSTOP)
+    try:
+        job.send_signal(signal.SIGINT)
+        ended = next(line for line in job.stderr if line.startswith("abandoned"))
+    finally:
+        os.kill(worker, signal.SIGCONT)
+    job.communicate(timeout=PATIENCE_S)
+    assert (job.returncode, "had to be terminated" in ended) == (4, True)
+
+
 def test_a_job_that_times_out_on_an_ask_says_how_to_answer_it(remit):
     order = [*remit.options(LOOP, [calls(sh("true")), LAND], ASK_ALL), "do it"]
     order += ["--idempotency-key", "1", "--json"]
@@ -127,6 +145,17 @@ def test_a_job_that_times_out_on_an_ask_says_how_to_answer_it(remit):
     assert remit.respond(ask, "--approve").code == 0
     rerun = remit.ok("run", *order, env={"GITHUB_STEP_SUMMARY": str(remit.cwd)})
     assert "could not write the step summary" in rerun.err
+
+
+def test_a_job_that_times_out_leaves_a_childs_ask_answerable_too(remit):
+    child(remit, "scout", [ASKS, LAND])
+    order = [*remit.options(LOOP, [start("scout"), LAND], ALLOW_ALL), "do it"]
+    order += ["--idempotency-key", "1", "--json"]
+    ask = remit.ask(child_of(remit, remit.ok("mission", "fire", *order).json["id"]))
+    job = remit("run", *order, "--timeout", "100ms")
+    assert (job.code, job.json["asks"]) == (5, [ask])
+    remit.respond(ask, "--answer", "blue")
+    assert remit.ok("run", *order).json["status"] == "landed"
 
 
 def test_actionlint_passes_the_github_template_and_would_catch_an_injection(tmp_path):

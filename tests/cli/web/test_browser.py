@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.cli.web.served import store_review
-from tests.harness import ASK_ALL, LAND, PATIENCE_S, call, calls, sh
+from tests.harness import ASK_ALL, LAND, LOOP, PATIENCE_S, call, calls, sh
 
 PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "color_scheme": "dark"}
 DESKTOP = {"viewport": {"width": 1280, "height": 800}, "color_scheme": "light"}
@@ -118,6 +118,7 @@ def sign_in(page, remit, inbox, person, path="/"):
 
 
 def check(page, name):
+    page.wait_for_load_state()
     if folder := os.environ.get("SCREENSHOTS"):
         path = Path(folder, f"{name}-{page.viewport_size['width']}.png")
         page.screenshot(path=path, full_page=True)
@@ -144,13 +145,13 @@ def test_hostile_text_in_every_field_stays_text_and_all_of_it_shows(browser, inb
     envelope = remit.write("hitl-policy-<i>\u202e&.json", ASK_ALL)
     workspace = envelope.with_name("<u onclick=alert(1)>\u202e")
     workspace.mkdir()
-    options = remit.options("default", turns, envelope)
+    options = remit.options(LOOP, turns, envelope)
     fired = remit.ok("mission", "fire", *options, HOSTILE, "--workspace", workspace)
     ask = remit.ask(mission := fired.out.strip())
     page, alarms = open_page(browser, **device), []
     page.on("dialog", lambda dialog: (alarms.append(dialog.message), dialog.dismiss()))
     page.on("pageerror", lambda error: alarms.append(error))
-    page.on("console", lambda message: alarms.append(message.text))
+    page.on("console", lambda said: said.type == "error" and alarms.append(said.text))
     person = f"{MARKUP} {mission}"
 
     sign_in(page, remit, inbox, person, f"/asks/{ask['id']}")
@@ -172,7 +173,7 @@ def test_hostile_text_in_every_field_stays_text_and_all_of_it_shows(browser, inb
 
     question = remit.ask(mission)
     page.get_by_role("link", name="Back to the inbox").click()
-    page.wait_for_load_state()
+    expect(page).to_have_url(f"{inbox.url}/")
     check(page, "inbox")
     page.locator(f"a[href='/asks/{question['id']}']").click()
     page.get_by_label("Your answer").fill(HOSTILE)

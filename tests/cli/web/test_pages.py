@@ -1,5 +1,13 @@
 import re
 
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import (
+    Encoding,
+    NoEncryption,
+    PrivateFormat,
+    PublicFormat,
+)
+
 from remit.store.ledger import Entry
 from tests.cli.web.served import store_review
 from tests.harness import ASK_ALL, LAND, call, calls, sh
@@ -34,6 +42,30 @@ def test_answers_carry_the_persons_name_and_a_loser_is_told_who_won(inbox, remit
     assert not (remit.cwd / "one").exists()
 
 
+def test_where_a_rule_names_approvers_the_page_gives_the_command_that_counts(inbox, remit):
+    key = Ed25519PrivateKey.generate()
+    public = key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode()
+    private = key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption()).decode()
+    visitor = inbox.visitor()
+    policy = {
+        "approvers": {"<ops>": [{"name": visitor.person, "keys": [public]}]},
+        "rules": [{"tools": "local_shell", "action": "approve", "approvers": "<ops>"}],
+    }
+    ask = remit.ask(mission := remit.fire([calls(sh("true")), LAND], policy))
+    page = visitor.get(path := f"/asks/{ask['id']}").text
+    assert "1 of &lt;ops&gt;" in page
+    assert 'name="choice"' not in page
+    for choice in ("approve", "deny"):
+        assert visitor.send_form(path, choice=choice).status_code == 409
+    assert remit.ask(mission)["id"] == ask["id"]
+
+    command = re.search(">remit (approvals respond [^<]*)<", page)[1]
+    (file := remit.write("key", private)).chmod(0o600)
+    remit.ok(*command.split(), "--key", file)
+    assert remit.wait(mission)["status"] == "landed"
+    assert "(signed)" in visitor.get(path).text
+
+
 def test_a_long_diff_is_paged_whole_and_approved_from_its_last_page(inbox, remit):
     content = "".join(f"row {n}\n" for n in range(2500))
     write = call("write_file", path="big.txt", content=content)
@@ -41,7 +73,7 @@ def test_a_long_diff_is_paged_whole_and_approved_from_its_last_page(inbox, remit
     visitor, path = inbox.visitor(), f"/asks/{ask['id']}"
     pages = [visitor.get(path, params={"page": n}).text for n in (1, 2, 3)]
     assert ask["partial"]
-    assert re.findall(r">\+(row \d+)<", "".join(pages)) == content.splitlines()
+    assert re.findall(r">\+(row \d+)<", re.sub("</?i>", "", "".join(pages))) == content.splitlines()
     assert ['value="approve"' in page for page in pages] == [False, False, True]
     assert all('value="deny"' in page for page in pages)
     assert visitor.send_form(path, choice="remember").status_code == 303
@@ -52,7 +84,7 @@ def test_a_long_diff_is_paged_whole_and_approved_from_its_last_page(inbox, remit
 def test_a_long_ledger_is_paged_with_each_entry_once(inbox, remit):
     mission = remit.run([LAND])["id"]
     said = [f"said {n}." for n in range(250)]
-    texts = [*said, "x" * 300_000 + "its end"]
+    texts = [*said, "x" * 300_000 + "its-end"]
     entries = [Entry(key=f"p{n}", kind="print", data={"text": t}) for n, t in enumerate(texts)]
     remit.use(lambda client: client.ledger.append(mission, entries))
     visitor, query, pages = inbox.visitor(), [""], []
@@ -62,7 +94,7 @@ def test_a_long_ledger_is_paged_with_each_entry_once(inbox, remit):
     assert re.findall(r"said \d+\.", "".join(pages)) == said[::-1]
     assert max(map(len, pages)) < 50_000
     whole = re.search(r'href="([^"]*/entry\?seq=\d+)"', pages[0])[1]
-    assert "its end" in visitor.get(f"{whole}&page=4").text
+    assert "its-end" in visitor.get(f"{whole}&page=4").text
 
 
 def test_a_review_is_shown_with_its_command_and_cannot_be_landed(inbox, remit):
@@ -74,7 +106,7 @@ def test_a_review_is_shown_with_its_command_and_cannot_be_landed(inbox, remit):
     assert f'href="{path}"' in visitor.get("/").text
     page = visitor.get(path).text
     assert f"remit write apply {mission} --allow-flagged" in page
-    assert "+new <mark>" in page
+    assert "+new<i> </i><mark>" in page
     assert re.findall('<form[^>]* action="([^"]*)"', page) == ["/logout"]
     assert visitor.send_form(path, choice="approve").status_code == 405
     remit.ok("write", "discard", mission)
