@@ -37,7 +37,7 @@ class Class(Enum):
     AGENT = auto()
     """Judged by its budgets. Each request within it passes the checkpoint that tools do."""
     DRIVER = auto()
-    """A headless CLI, which cannot ask. Judged by its budgets, and by whether the envelope holds."""
+    """A headless CLI cannot ask. Judged by its budgets, and by whether the envelope can hold."""
     WORKTREE = auto()
     """Makes a write run's worktree, and runs the user's own set-up command in the sandbox."""
     VALUE = auto()
