@@ -13,6 +13,7 @@ from remit.activities.budgets import Budgets
 from remit.activities.journal import Journal
 from remit.activities.models import context
 from remit.activities.models.choice import Candidate, candidates, objection
+from remit.activities.models.compaction import Compaction, compaction
 from remit.activities.models.prompt import TIMED_OUT, ModelFailure, Offer, Prompt, Reply
 from remit.activities.models.providers import Providers
 from remit.activities.models.scripted import scripted_reply
@@ -28,10 +29,12 @@ from remit.definitions.templates import TemplateError, expand, parse_max_tokens,
 from remit.policies.compute import MODEL_DRAWS_ON, Spend
 from remit.store.database import Database
 from remit.store.live import Broadcast
-from remit.store.transcripts import History
+from remit.store.transcripts import Addition, History
 
 MAX_CALLS_PER_REPLY = 512
 _GRACE_S = 2
+# After a step's key: the conversation with its summary, and as it was where none could be had.
+_SUMMED, _UNSUMMED = ":summed", ":unsummed"
 
 
 @dataclass(frozen=True)
@@ -60,9 +63,11 @@ class ModelCalls:
 
     async def clear(self, mission: PinnedMission, request: ModelRequest) -> ClearedModel | Outcome:
         """An `Outcome` means that the model is not to be called, or has replied already."""
-        retried = activity.info().attempt > 1
-        if retried and (finished := (await self._journal.recall(mission.id, request.step)).outcome):
-            return finished
+        if activity.info().attempt > 1:
+            sums = mission.charter.converses and not _compacted(request)
+            for key in (request.step, *[request.step + _SUMMED] * sums):
+                if finished := (await self._journal.recall(mission.id, key)).outcome:
+                    return finished
         if refusal := await self._budgets.refusal(mission, request, MODEL_DRAWS_ON):
             return refusal
         config = mission.tasks[request.task].execute_config
@@ -89,6 +94,8 @@ class ModelCalls:
         try:
             # The provider's own deadline comes first, since it knows what was spent by then.
             async with asyncio.timeout(request.timeout and request.timeout + _GRACE_S):
+                if due := await self._compaction(cleared, request):
+                    return await self._compact(cleared, request, due, data)
                 reply, new = await self._converse(cleared, request)
         except asyncio.CancelledError:
             if was_stopped():
@@ -124,36 +131,90 @@ class ModelCalls:
     ) -> tuple[Reply, Draft | None]:
         """The reply and, unless it only chose a route, the conversation that now holds it."""
         mission = cleared.mission
-        task, (backend, model) = mission.tasks[request.task], cleared.candidate
+        task = mission.tasks[request.task]
         offers = () if task.handler == "route" else await self._catalogue.offers(mission, task)
         macros = mission.macros(request.edges, offers)
         instruction = expand(task.system_instruction, macros, date_only=True)
         value = await self._values.load(mission.id, request.value)
-        limit = mission.chain.token_limit or (
-            None if backend.script else await self._providers.window(backend, model)
-        )
+        limit, converses = await self._limit(cleared), mission.charter.converses
         if task.handler == "route":
-            shown = context.routing(value, instruction, task.labels)
+            brief = converses and isinstance(value, History)
+            shown = context.routing(
+                context.gist(value) if brief else value, instruction, task.labels
+            )
         else:
             history, opening = context.opening(value, task.id, instruction)
             shown = history.extended(opening)
-        fit = context.fitted(shown, limit, task.execute_config.shift, request.squeeze)
-        if backend.script:
-            reply = scripted_reply(mission.scripts[backend.name], request.spend.model_calls)
-        else:
-            prompt = _prompt(cleared.candidate, task, macros, shown.extended(fit), offers)
-            prompt = replace(prompt, timeout=request.timeout)
-            broadcast = Broadcast(self._database, mission.id, request.step)
-            try:
-                reply = await self._providers.complete(prompt, broadcast.add)
-            finally:
-                broadcast.close()
+        squeeze = 0 if request.value.key == request.step + _SUMMED else request.squeeze
+        fit = context.fitted(shown, limit, task.execute_config.shift or converses, squeeze)
+        heard = not (converses and task.handler == "route")
+        reply = await self._complete(cleared, request, macros, shown.extended(fit), offers, heard)
         if task.handler == "route":
             return reply, None
         messages = (*opening.messages, _qualified(reply, offers))
         update = {"instruction": opening.instruction, "messages": messages, "limit": limit}
         return reply, draft_history(
             request.step, request.value, history, fit.model_copy(update=update)
+        )
+
+    async def _complete(
+        self,
+        cleared: ClearedModel,
+        request: ModelRequest,
+        macros: Macros,
+        shown: History,
+        offers: Sequence[Offer] = (),
+        heard: bool = False,
+    ) -> Reply:
+        """`heard`: whoever follows the mission gets the text as it streams."""
+        mission, backend = cleared.mission, cleared.candidate.backend
+        if backend.script:
+            return scripted_reply(mission.scripts[backend.name], request.spend.model_calls)
+        prompt = _prompt(cleared.candidate, mission.tasks[request.task], macros, shown, offers)
+        prompt = replace(prompt, timeout=request.timeout)
+        broadcast = Broadcast(self._database, mission.id, request.step)
+        try:
+            return await self._providers.complete(prompt, broadcast.add if heard else _unheard)
+        finally:
+            broadcast.close()
+
+    async def _limit(self, cleared: ClearedModel) -> int | None:
+        if (limit := cleared.mission.chain.token_limit) or cleared.candidate.backend.script:
+            return limit or None
+        return await self._providers.window(*cleared.candidate)
+
+    async def _compaction(self, cleared: ClearedModel, request: ModelRequest) -> Compaction | None:
+        mission = cleared.mission
+        chats = mission.tasks[request.task].handler != "route" and not _compacted(request)
+        if not (mission.charter.converses and chats and request.value.type == "chat_history"):
+            return None
+        history = await self._values.load(mission.id, request.value)
+        return compaction(history, await self._limit(cleared), request.squeeze)
+
+    async def _compact(
+        self, cleared: ClearedModel, request: ModelRequest, due: Compaction, data: dict[str, Any]
+    ) -> Outcome:
+        """With no summary to be had, the call that follows drops the oldest messages."""
+        mission, summary = cleared.mission, ""
+        reply: Reply | None
+        try:
+            reply = await self._complete(cleared, request, mission.macros({}), due.question)
+            summary = reply.message.content.strip()
+        except ModelFailure as failure:
+            if failure.kind in ("rate_limit", "transient"):
+                raise
+            reply, data = (
+                failure.billed,
+                data | {"error": self._journal.excerpt(str(failure), 1000)},
+            )
+        key, addition = (_SUMMED, due.addition(summary)) if summary else (_UNSUMMED, Addition())
+        history = await self._values.load(mission.id, request.value)
+        new = draft_history(request.step + key, request.value, history, addition)
+        data = data | {"text": self._journal.excerpt(summary, 4000), "compacts": addition.drop}
+        data |= reply.model_dump(exclude={"message"}) if reply else {}
+        outcome = Outcome(compacted=new.ref, spent=reply and _spent(reply))
+        return await self._journal.settle(
+            mission.id, request.step + _SUMMED, "model", data, outcome, request.spend, [new]
         )
 
     async def _objection(self, mission: PinnedMission, task: str, one: Candidate) -> str | None:
@@ -178,7 +239,7 @@ class ModelCalls:
         more_candidates: bool = False,
     ) -> Outcome:
         text = draft(f"{request.step}/error", str(error))
-        shifts = mission.tasks[request.task].execute_config.shift
+        shifts = mission.tasks[request.task].execute_config.shift or mission.charter.converses
         failure = Failure(
             error=text.ref,
             kind="fatal" if error.kind == "overflow" and not shifts else error.kind,
@@ -192,6 +253,14 @@ class ModelCalls:
         return await self._journal.settle(
             mission.id, request.step, "model", data, outcome, request.spend, [text]
         )
+
+
+def _compacted(request: ModelRequest) -> bool:
+    return request.value.key in (request.step + _SUMMED, request.step + _UNSUMMED)
+
+
+def _unheard(text: str) -> None:
+    pass
 
 
 def _describe(request: ModelRequest, candidate: Candidate) -> dict[str, Any]:

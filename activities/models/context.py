@@ -3,9 +3,11 @@
 from typing import Any
 
 from remit.activities.models.prompt import ModelFailure
-from remit.activities.values import as_text, oldest_to_drop, unanswered
+from remit.activities.values import as_text, cut, oldest_to_drop, unanswered
 from remit.definitions.messages import Message
 from remit.store.transcripts import Addition, History, count_tokens
+
+_GIST_MESSAGES, _GIST_BYTES = 6, 4000
 
 
 def opening(value: Any, task: str, instruction: str) -> tuple[History, Addition]:
@@ -25,6 +27,15 @@ def routing(value: Any, instruction: str, labels: list[str]) -> History:
         messages = (Message(role="user", content=as_text(value)),)
     system = ("route", f"{instruction}\n\n{choice}".strip())
     return History().extended(Addition(instruction=system, messages=messages))
+
+
+def gist(history: History) -> History:
+    """Enough to route a conversation's latest prompt by, at a cost that does not grow."""
+    spoken = [m for m in history.messages if m.role != "tool" and m.content.strip()]
+    brief = (
+        Message(role=m.role, content=cut(m.content, _GIST_BYTES)) for m in spoken[-_GIST_MESSAGES:]
+    )
+    return History().extended(Addition(messages=tuple(brief)))
 
 
 def label_for(answer: str, labels: list[str]) -> str:

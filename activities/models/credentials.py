@@ -24,7 +24,7 @@ def credentials(backend: Backend, keys: Keys) -> Credentials:
     held = {name: value for name in names if (value := keys.get(name, "").strip())}
     variable = next((name for name in key_variables(backend) if name in held), "")
     if not variable and (needed := needed_key(backend)):
-        raise MissingKey(needed)
+        raise MissingKey(needed, keys.advice)
     key = held.pop(variable, "")
     if not (key.isascii() and key.isprintable()):
         raise ModelFailure(

@@ -1,0 +1,1 @@
+"""remit as an agent of the Agent Client Protocol, for editors."""

@@ -1,0 +1,52 @@
+"""`beam` and `acp`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from remit.cli.options import Policy, Workspace
+from remit.policies.problems import Invalid
+
+AgentName = Annotated[
+    str | None, typer.Option("--agent", metavar="NAME", help="Whom to talk to. Default: default.")
+]
+Name = Annotated[str | None, typer.Option(metavar="NAME", help="In place of the default.")]
+
+
+def beam(
+    agent: AgentName = None,
+    session: Annotated[
+        str | None, typer.Option(metavar="ID", help="Reopen this conversation.")
+    ] = None,
+    policy: Policy = None,
+    workspace: Workspace = None,
+    backend: Name = None,
+    model: Name = None,
+) -> None:
+    """Talk to an agent in the terminal. Closing it loses nothing."""
+    if session is not None and (agent, policy, workspace) != (None, None, None):
+        raise Invalid(
+            "a conversation keeps its agent, envelope and workspace. "
+            "Pass --session alone, or leave it out to start a new one."
+        )
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise Invalid("beam needs a terminal. From a script, use `remit run`.")
+    from remit.cli.beam.app import run
+    from remit.cli.options import with_remit
+    from remit.cli.orders import Options
+
+    options = Options(agent, None, policy, workspace=workspace, backend=backend, model=model)
+    raise typer.Exit(with_remit(lambda remit: run(remit, options, session)))
+
+
+def acp(
+    agent: AgentName = None, policy: Policy = None, backend: Name = None, model: Name = None
+) -> None:
+    """Be an editor's agent: the Agent Client Protocol on stdin and stdout."""
+    import asyncio
+
+    from remit.cli.acp.server import serve
+    from remit.cli.orders import Options
+
+    asyncio.run(serve(Options(agent, None, policy, backend=backend, model=model)))
