@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from temporalio.client import WorkflowExecution
 
 _CONFIRM_S = 30
+_UNREADABLE = Board()
 _WHOLE_ID = re.compile("[0-9a-f]{10}-[0-9a-f]{12}")
 
 
@@ -68,9 +69,21 @@ class Receipt(NamedTuple):
         )
 
 
+class Listing(NamedTuple):
+    asks: list[Ask]
+    unreadable: int
+    """How many missions have a memo that is sealed with another key."""
+
+
+async def listing(remit: Remit) -> Listing:
+    boards = await _boards(remit)
+    asks = {ask.id: ask for board in boards for ask in board.asks}
+    unreadable = sum(board is _UNREADABLE for board in boards)
+    return Listing(sorted(asks.values(), key=lambda ask: str(ask.opened_at)), unreadable)
+
+
 async def pending(remit: Remit) -> list[Ask]:
-    asks = {ask.id: ask for board in await _boards(remit) for ask in board.asks}
-    return sorted(asks.values(), key=lambda ask: str(ask.opened_at))
+    return (await listing(remit)).asks
 
 
 async def find(remit: Remit, prefix: str) -> Found:
@@ -233,5 +246,5 @@ async def _board(run: "WorkflowExecution | None") -> Board:
 
     try:
         return await run.memo_value(BOARD_MEMO, Board(), type_hint=Board) if run else Board()
-    except (ApplicationError, ValueError):  # somebody else's workflow
-        return Board()
+    except (ApplicationError, KeyError, ValueError):
+        return _UNREADABLE

@@ -6,9 +6,10 @@ from typing import Any
 
 from remit.policies.frozen import Frozen
 from remit.store.database import Database
+from remit.store.reviews import UNDECIDED
 
 _FAMILIES_AT_ONCE = 200
-_ROWS_OF_A_MISSION = ("ledger", "items", "seen_files", "reviews", "idempotency_keys")
+_ROWS_OF_A_MISSION = ("ledger", "items", "seen_files", "idempotency_keys")
 
 # A family goes only when none of it is open, recent, under review or awaited by a trigger.
 _FAMILIES = """
@@ -17,7 +18,7 @@ FROM missions first
 WHERE first.id > $2 AND first.family IS NULL AND first.ended_at < $1 AND NOT EXISTS (
     SELECT FROM missions m WHERE (m.id = first.id OR m.family = first.id) AND (
         m.status = 'open' OR m.ended_at >= $1
-        OR EXISTS (SELECT FROM reviews WHERE mission = m.id AND state <> ALL ($4))
+        OR EXISTS (SELECT FROM reviews WHERE mission = m.id AND state = ANY ($4))
         OR EXISTS (SELECT FROM awaited_missions WHERE mission = m.id)
     )
 )
@@ -27,14 +28,14 @@ _SIZE = """
 SELECT (SELECT count(*) FROM ledger WHERE mission = ANY ($1)),
     (SELECT coalesce(sum(octet_length(body)), 0) FROM items WHERE mission = ANY ($1))
 """
-# A charter names its files by their SHA-256, and a roster names more. Any such word keeps a pin.
+# A charter names its files by their SHA-256, a roster names more, and a notice names a ceiling.
 _UNUSED_PINS = r"""
 WITH RECURSIVE used (sha256) AS (
     SELECT charter FROM missions
     UNION SELECT charter FROM standing_charters
     UNION SELECT sha256 FROM pins WHERE pinned_at > now() - interval '1 hour'
-    UNION SELECT substr(key, 9) COLLATE "default" FROM ledger
-        WHERE kind = 'notice' AND key LIKE 'ceiling/%'
+    UNION SELECT substring(data::text FROM '"sha256": "([0-9a-f]{64})"') FROM ledger
+        WHERE kind NOT IN ('model', 'call', 'result') AND kind = 'notice'
     UNION SELECT named[1] FROM used JOIN pins USING (sha256),
         regexp_matches(encode(body, 'escape'), '"([0-9a-f]{64})"', 'g') named
 )
@@ -48,7 +49,6 @@ WITH gone AS (
     ) RETURNING 1
 ) SELECT count(*) FROM gone
 """
-_REVIEWED = ["applied", "discarded", "expired", "empty"]
 
 
 class Batch(Frozen):
@@ -67,7 +67,7 @@ class Pruning:
         while True:
             async with self._database.connection() as connection, connection.transaction():
                 families = await connection.fetch(
-                    _FAMILIES, ended_before, after, _FAMILIES_AT_ONCE, _REVIEWED
+                    _FAMILIES, ended_before, after, _FAMILIES_AT_ONCE, ["working", *UNDECIDED]
                 )
                 if not families:
                     return

@@ -200,12 +200,13 @@ class Gate:
 
     def _charge_agent(self, answer: Answer, ask: Ask) -> str | None:
         """Counts an agent's answer against the envelope's `attention`, or says why it cannot."""
-        state, allowed = self.state, self._terms.answerers
+        state = self.state
+        limits = self._terms.answerers, state.ceiling or self._terms.answerers
         if answer.actor == "person":
             return None
-        if ask.kind == "question" and state.agent_answers < allowed.questions:
+        if ask.kind == "question" and all(state.agent_answers < n.questions for n in limits):
             state.agent_answers += 1
-        elif ask.kind != "question" and state.agent_approvals < allowed.approvals:
+        elif ask.kind != "question" and all(state.agent_approvals < n.approvals for n in limits):
             state.agent_approvals += 1
         else:
             return "the envelope's attention budget leaves this ask to a person"

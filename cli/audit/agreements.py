@@ -1,4 +1,4 @@
-"""Checks a ledger's approvals against the pinned envelopes, with no word taken from the workflow."""
+"""Checks a ledger's approvals against the pinned envelopes, trusting no workflow's word."""
 
 from collections.abc import Sequence
 from typing import Any

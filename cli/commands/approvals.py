@@ -26,7 +26,9 @@ def list_asks(as_json: Json = False) -> None:
     from remit.cli import asks
     from remit.cli.views import expiry
 
-    found = with_remit(asks.pending)
+    found, unreadable = with_remit(asks.listing)
+    if unreadable:
+        tell(f"{unreadable} missions cannot be read. Set REMIT_CODEC_KEY as their workers have it.")
     if as_json:
         say_json([{**ask.model_dump(mode="json"), "progress": ask.progress} for ask in found])
     else:

@@ -162,7 +162,7 @@ def test_eight_envelopes_may_stand_in_a_line_but_not_nine():
         ('tools = { "a." = "deny" }', "toolset.tool"),
         ("compute.maxTurns = 1", 'Did you mean "max_turns"?'),
         ('network.hosts = ["http://a"]', "is not a host"),
-        ("approvers = { ops = [] }", "not supported yet"),
+        ('approvers = { ops = ["nonsense"] }', "not an Ed25519"),
         ('extends = "defualt"', 'Did you mean "default"?'),
         ('extends = "e"', "cycle"),
         ('extends = ["default"]', "text in quotes"),
