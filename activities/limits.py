@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from remit.definitions.backends import USUAL, base_url
+from remit.definitions.backends import USUAL
 from remit.definitions.charter import Charter, Pinned
 from remit.definitions.envelopes import NamedEnvelope
 from remit.definitions.external import Hosted
@@ -34,7 +34,7 @@ class Limits:
     @property
     def ceiling_pin(self) -> Pinned | None:
         named = self.ceiling
-        return named and Pinned(name=f"{named.name} (ceiling)", sha256=named.sha256)
+        return Pinned(name=f"{named.name} (ceiling)", sha256=named.sha256) if named else None
 
     def require_root(self, workspace: str, closed: Sequence[str]) -> None:
         """`workspace` must still be its own real path: that is what tools are kept inside."""
@@ -82,8 +82,9 @@ class Limits:
             return None
         if backend.api_key_env not in ("", *usual.keys, *self.lent):
             return self._against_variables(what, [backend.api_key_env])
-        own = base_url(backend.model_copy(update={"url": ""}))
-        return None if base_url(backend) == own else self._against_url(what, backend.url)
+        if not backend.url or (usual.url and origin_of(backend.url) == origin_of(usual.url)):
+            return None
+        return self._against_url(what, backend.url)
 
     def _against_server(self, server: McpServer) -> str | None:
         what = f'MCP server "{server.name}"'

@@ -13,6 +13,7 @@ from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from remit.cli.options import no_such
+from remit.cli.secrets import redacted
 from remit.definitions.answers import Ask
 from remit.definitions.external import ExternalAgent
 from remit.definitions.servers import Backend, McpServer
@@ -121,11 +122,13 @@ class Remit:
 
     async def stop(self, mission: Mission, reason: str) -> None:
         """Asks it to stop. It has once `follow` ends."""
+        reason = await asyncio.to_thread(redacted, reason)
         if not await self.signal(mission.id, STOP_SIGNAL, reason):
             await self.missions.end(mission.id, "abandoned", reason)
 
     async def terminate(self, mission: Mission, reason: str) -> None:
         """For a workflow that does not heed a stop. Its activities end at their next heartbeat."""
+        reason = await asyncio.to_thread(redacted, reason)
         with UnlessGone():
             await (await self.temporal()).get_workflow_handle(mission.id).terminate()
         await self.missions.end(mission.id, "abandoned", reason)

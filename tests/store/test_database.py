@@ -74,6 +74,7 @@ def test_the_record_outlives_the_workflow(remit):
     ask = remit.ask(mission)
     remit.respond(ask, "--approve", "--by", "first")
     before = remit.wait(mission), remit("mission", "watch", mission).out
+    audited = [remit.ok("audit", verb, mission).out for verb in ("show", "export")]
 
     async def delete(client):
         execution = WorkflowExecution(workflow_id=mission)
@@ -85,4 +86,6 @@ def test_the_record_outlives_the_workflow(remit):
     remit.use(delete)
     assert remit.show(mission) == before[0]
     assert "approved by first" in remit("mission", "watch", mission).out
+    assert [remit.ok("audit", verb, mission).out for verb in ("show", "export")] == audited
+    remit.ok("audit", "verify", "-", stdin=audited[1].encode())
     assert "already approved by first" in remit.respond(ask, "--deny").err

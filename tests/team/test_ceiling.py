@@ -1,5 +1,7 @@
 import hashlib
 import os
+import socket
+import subprocess
 import uuid
 from contextlib import closing
 
@@ -20,7 +22,7 @@ CEILING = {
     "default_action": "allow",
     "rules": [
         {"tools": "local_fs", "tool": "write_file", "action": "deny"},
-        {"tools": "local_fs", "tool": "read_file", "action": "approve"},
+        {"tools": "local_fs", "tool": "read_file", "action": "approve", "approvers": "ops"},
     ],
     "compute": {"maxToolCalls": 3, "maxTurns": 1, "onExhausted": "pause_ask"},
 }
@@ -31,7 +33,10 @@ LOOK = calls(sh("true"))
 def me(servers, tmp_path_factory):
     with closing(Rig(servers, tmp_path_factory.mktemp("capped"))) as team:
         member = team.member()
-        team.worker("--ceiling", member.write("hitl-policy-top.json", CEILING))
+        key = team.directory / "approver"
+        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+        ceiling = {**CEILING, "approvers": {"ops": [key.with_suffix(".pub").read_text().strip()]}}
+        team.worker("--ceiling", member.write("hitl-policy-top.json", ceiling))
         yield member
 
 
@@ -76,6 +81,26 @@ def test_the_ceilings_turns_and_attention_beat_the_missions(me):
     assert "attention" in me.respond(ask, "--approve", "--as-agent").err
     assert me.respond(ask, "--approve").code == 0
     assert me.wait(mission)["status"] == "landed"
+
+
+def test_the_ceilings_approvers_count_even_where_the_mission_asks_too(me):
+    (me.cwd / "notes").write_text("read me")
+    quick = {"rules": [{"tools": "local_fs", "action": "approve", "timeout_s": 600}]}
+    mission = me.fire([calls(call("read_file", path="notes")), LAND], quick)
+    ask = me.ask(mission)
+    assert me.respond(ask, "--approve").code != 0
+    assert me.respond(ask, "--approve", "--key", me.cwd.parent / "approver").code == 0
+    assert me.wait(mission)["status"] == "landed"
+    assert "read me" in me.told(mission)[0]
+
+
+def test_approving_the_missions_own_ask_opens_no_network_that_the_ceiling_keeps_shut(me):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        hosts = {"network": {"hosts": [f"127.0.0.1:{listener.getsockname()[1]}"]}}
+        mission = me.fire([calls(sh("echo proxy=${HTTPS_PROXY:-none}")), LAND], ASK_ALL | hosts)
+        me.respond(me.ask(mission), "--approve")
+        me.wait(mission)
+    assert "proxy=none" in me.told(mission)[0]
 
 
 def test_progress_that_a_client_claims_is_not_believed(me):

@@ -47,7 +47,7 @@ def test_a_mission_waits_for_a_worker_which_serves_it_reports_and_drains(team):
     lines = get(port, "/metrics")[1].splitlines()
     counted = [line for line in lines if line.startswith("remit_missions_ended_total")]
     assert ['status="landed"' in line and line.endswith(" 1") for line in counted] == [True]
-    assert any(line.startswith("temporal_workflow_completed") for line in lines)
+    eventually(lambda: "temporal_workflow_completed" in get(port, "/metrics")[1])
 
     line = "touch began; until [ -e go ]; do sleep 0.05; done; echo done > end"
     slow = me.fire([calls(sh(line)), LAND], ALLOW_ALL)

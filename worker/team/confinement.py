@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 from remit.activities.limits import Limits
-from remit.activities.sandbox.job import Job, Running, SandboxError
+from remit.activities.sandbox.job import Job, Running
 from remit.activities.sandbox.network import Guard, Hosts, Refused, canonical, split
 from remit.activities.sandbox.sandbox import Sandbox
 from remit.activities.tools.call import CLEARED_CALL
@@ -50,7 +50,7 @@ class TeamSandbox(Sandbox):
         super().__init__(bwrap, (*team.home.closed, *_credentials(team)), own)
         on_the_web = tuple(server for server in servers if server[1] in _WEB_PORTS)
         self.guard = TeamGuard(own, servers=on_the_web)
-        self._limits, self._checkouts = limits, str(team.home.checkouts)
+        self._limits = limits
 
     @asynccontextmanager
     async def start(self, job: Job) -> AsyncIterator[Running]:
@@ -67,20 +67,11 @@ class TeamSandbox(Sandbox):
         writes = [write for write in job.stay.writes if self._may_show(write, workspace, True)]
         stay = replace(job.stay, writes=writes)
         job = replace(job, search_path=os.pathsep.join(path), reads=reads, stay=stay)
-        self._require_own_repository(job)
         return self._under_ceiling(job)
 
     def _may_show(self, path: str, workspace: str, writable: bool = False) -> bool:
         real = os.path.realpath(os.path.join(workspace, path))
         return under(real, workspace) or (not writable and self._limits.shows(real))
-
-    def _require_own_repository(self, job: Job) -> None:
-        """The sandbox shows the repository that `.git` points to, and a firer can write `.git`."""
-        own = self.workspace(job).find().own
-        if not own or under(job.root.path, self._checkouts) or own.common == f"{own.top}/.git":
-            return
-        if not self._limits.in_roots(own.common):
-            raise SandboxError(f"the workspace's repository, {own.common}, is outside the roots")
 
     def _under_ceiling(self, job: Job) -> Job:
         if not (ceiling := self._limits.ceiling) or not (pin := self._limits.ceiling_pin):

@@ -78,8 +78,8 @@ async def serve(team: Team, options: Options, limits: Limits) -> None:
         meters = Meters(runtime.metric_meter)
         workers = [build_worker(client, q, parts, options.drain_s, [meters]) for q in queues]
         async with polling(workers), dispatching(client, database, keys):
-            await roll.renew(presence)
-            health.faults.clear()
+            await _probe(health, "postgres", roll.renew(presence))
+            del health.faults["worker"]
             log.info("worker started", **presence.model_dump(mode="json"), ports=ports[:1])
             present = asyncio.create_task(_stay_present(team, client, roll, presence, health))
             await stopping.wait()
