@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from pydantic import Field
+
 from remit.policies.frozen import Frozen
 
 # Each can run code later, or steer another agent.
@@ -28,7 +30,7 @@ _EDITOR = frozenset(("tasks.json", "settings.json", "launch.json", "mcp.json"))
 
 
 class WriteRun(Frozen):
-    base: str
+    base: str = Field(pattern="^[0-9a-f]{40,64}$")
     """The commit that the worktree starts from."""
     setup: str = ""
     uncommitted: int = 0

@@ -70,6 +70,12 @@ class Git:
         """Of a file in the git directory."""
         return os.path.join(self.cwd, self.line("rev-parse", "--git-path", name))
 
+    def sources(self) -> list[str]:
+        """The real paths of the directories that it reads objects from."""
+        counted = self.line("-c", "core.quotePath=false", "count-objects", "-v").split("\n")
+        others = (line.partition(" ")[2] for line in counted if line.startswith("alternate: "))
+        return [os.path.realpath(path) for path in (self.path("objects"), *others)]
+
     def line(self, *args: str, stdin: bytes = b"", lenient: bool = False) -> str:
         return os.fsdecode(self(*args, stdin=stdin, lenient=lenient)).removesuffix("\n")
 

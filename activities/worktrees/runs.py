@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
@@ -21,12 +22,13 @@ from remit.activities.sandbox.toolchains import trusted_program
 from remit.activities.tools.files.access import as_text
 from remit.activities.tools.git.repository import listing
 from remit.activities.worktrees.capture import Capture
-from remit.activities.worktrees.git import GitError, TooLarge
+from remit.activities.worktrees.git import Git, GitError, TooLarge
 from remit.activities.worktrees.worktree import Worktree
 from remit.definitions.charter import Charter
 from remit.definitions.writes import WriteRun
 from remit.policies.frozen import Frozen
 from remit.policies.judge import Judge
+from remit.policies.verdicts import Action, Call
 from remit.store.database import Database
 from remit.store.ledger import Entry, Ledger
 from remit.store.missions import Missions
@@ -117,7 +119,12 @@ class WriteRuns:
 
     async def _prepare(self, mission: PinnedMission, worktree: Worktree) -> Outcome:
         writes = _writes(mission.charter)
-        fresh = await _apart(lambda: worktree.create(mission.charter.workspace))
+        repository = mission.charter.workspace
+        if limits := self._pinned.limits:
+            for source in await _apart(Git.of_user(worktree.git.program, repository).sources):
+                if not limits.in_roots(source):
+                    raise GitError(f"its objects in {source} are outside the worker's roots")
+        fresh = await _apart(lambda: worktree.create(repository))
         if writes.setup and (failure := await self._set_up(mission, writes.setup)):
             return self._derailed(f"set-up failed ({failure}), so the agent did not start")
         missing = await _apart(lambda: worktree.mark_ready(fresh, bool(writes.setup)))
@@ -135,11 +142,17 @@ class WriteRuns:
     async def _set_up(self, mission: PinnedMission, command: str) -> str:
         """Why it failed, or blank. An attempt after a crash has a fresh worktree."""
         key, path = f"setup/{activity.info().attempt}", mission.charter.search_path
+        ceiling = self._pinned.ceiling
+        judge = Judge([ceiling.named] if ceiling else [], path, mission.workspace)
+        args = {"command": command, "shell": True}
+        call = Call(toolset="local_shell", tool="local_shell", args=args)
+        if (verdict := judge.judge(call, mission.root())).action is not Action.ALLOW:
+            return f"the worker's ceiling does not allow it outright. {verdict.reason}"
         await self._journal.note(mission.id, [self._entry(key, f"running set-up: {command}")])
         # It is the user's own command. An envelope only adds the private hosts that it names.
         named = {host for s in mission.stacks.values() for each in s.judge.hosts for host in each}
         argv = ("bash", "-c", f"exec 2>&1\n{command}")
-        job = Job(argv, mission.root(), Judge((), path), path, hosts=[("*", *named)])
+        job = Job(argv, mission.root(), judge, path, hosts=[("*", *named)])
         done = await self._sandbox.run(job, timeout=SETUP_S, limit=_SETUP_BYTES)
         said = "\n".join([as_text(done.stdout + done.stderr).rstrip(), *done.notes]).strip()
         output = self._journal.excerpt(said, 2 * _SETUP_BYTES)
@@ -164,8 +177,11 @@ class WriteRuns:
         return Findings(refusal=self._journal.excerpt(why, 2000)), b""
 
     def _worktree(self, charter: Charter) -> Worktree:
-        path = self._checkouts / os.path.basename(mission_id())
-        git = trusted_program("git", charter.search_path, str(path))
+        if not re.fullmatch(r"[\w-]+", mission_id()):
+            raise LookupError("this mission's id cannot name a directory")
+        path = self._checkouts / mission_id()
+        # It runs unconfined, so it is the worker's own, and not one that the charter leads to.
+        git = trusted_program("git", os.environ.get("PATH", ""), str(path))
         return Worktree(git or "git", path, _writes(charter).base)
 
     def _lock(self) -> asyncio.Lock:

@@ -116,8 +116,7 @@ class Worktree:
         (self._own / "info/exclude").write_bytes(_excludes(user))
         for pack in packs.iterdir():
             shutil.copy(pack, Path(inner.cwd, "objects/pack"))
-        for name in ("shallow", "info/exclude"):
-            shutil.copy(self._own / name, Path(inner.cwd, name))
+        shutil.copy(self._own / "shallow", inner.cwd)
 
     def _settled_scan(self) -> dict[str, Stamp]:
         """Returns once the file system's clock has moved on, so that the next write shows."""
