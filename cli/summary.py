@@ -53,7 +53,6 @@ def _sections(detail: Detail, asks: Sequence[Ask]) -> Iterator[tuple[str, str]]:
     facts = {
         "reason": detail.reason,
         "agent": detail.agent,
-        "intent": detail.intent,
         "envelope": envelope_of(detail),
         "model": model_of(detail),
         "spent": spend_of(detail.spend),

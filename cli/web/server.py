@@ -33,7 +33,8 @@ from remit.store.logins import Logins
 from remit.worker.stack.programs import Unavailable
 
 _MAX_FORM_BYTES = 1 << 20
-_OUTAGES = (StoreDown, RPCError, Unavailable, OSError)
+_OUTAGES = (StoreDown, RPCError, Unavailable, OSError, Invalid)
+"""A page deals with bad input itself. What is left of `Invalid` is a store of another version."""
 
 
 def listen(host: str, port: int) -> socket.socket:
