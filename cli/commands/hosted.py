@@ -7,9 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from remit.cli.commands.registries import Name
-from remit.cli.commands.registries import _add as add_entry
-from remit.cli.commands.registries import _checked as checked_name
+from remit.cli.commands.registries import Name, add_entry, checked_name
 from remit.cli.options import (
     Json,
     Policy,

@@ -14,7 +14,7 @@ from tests.agents import install, namespace
 
 
 def main(words):
-    names = list(install.PACKAGES) if "--all" in words else ["claude", "codex"]
+    names = list(install.PACKAGES) if "--all" in words else ["claude", "codex", "acpx"]
     words = [word for word in words if word != "--all"]
     for program in (programs.TEMPORAL, programs.POSTGRES, programs.BUBBLEWRAP):
         programs.provide(program)

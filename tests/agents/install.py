@@ -19,6 +19,7 @@ PACKAGES = {
     "codex": ("@agentclientprotocol/codex-acp@2.14.1", "@openai/codex@0.177.4"),
     "opencode": ("opencode-ai@1.19.5",),
     "gemini": ("@google/gemini-cli@0.72.0",),
+    "acpx": ("acpx@0.19.1",),  # a client, for the tests of `remit acp`
 }
 
 
