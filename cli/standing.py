@@ -83,7 +83,7 @@ async def _pin(remit: Remit, order: Order, kind: str, name: str) -> tuple[Charte
         tell(one_line(warning))
     if missing_key:
         tell(f"{missing_key} is not set. Its missions wait until you export it and run `remit up`.")
-    origin = Origin(intent=shortened(order.intent, 1000), fired_by=f"{kind} {name} of {whoami()}")
+    origin = Origin(intent=shortened(order.intent, 1000), fired_by=f"{whoami()} ({kind} {name})")
     return charter, {
         "name": name,
         "workspace": charter.workspace,

@@ -12,9 +12,11 @@ from pydantic import Field, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import CoreSchema, core_schema
 
+from remit.definitions.carveouts import CarveOuts
 from remit.definitions.chain import Chain
 from remit.definitions.declared.declaration import Fields
 from remit.definitions.declared.settings import SettingsFile
+from remit.definitions.external import RunConfig
 from remit.definitions.script import Script, Turn
 from remit.definitions.triggers import Trigger
 from remit.policies.documents import Authored
@@ -34,6 +36,8 @@ _MODELS: dict[str, Any] = {
     "declaration": Fields,
     "agents-toml": AgentsToml,
     "trigger": Trigger,
+    "run-config": RunConfig,
+    "sandbox-carveouts": CarveOuts,
 }
 
 

@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from remit.definitions.carveouts import CARVEOUTS_FILE, read_carveouts
 from remit.definitions.declared.postures import bind, posture_envelope
 from remit.definitions.declared.settings import Layer, layers_for, layers_of, settle, vet_layer
+from remit.definitions.external import RunConfig
 from remit.definitions.lookup import Library
 from remit.definitions.places import Tier, entries, regular, walk
 from remit.definitions.script import MAX_SCRIPT_BYTES, parse_script
@@ -20,13 +22,23 @@ from remit.policies.toml import read_toml
 from remit.policies.vet import vet_envelope, vet_tables
 
 Kind = Literal[
-    "chain", "envelope", "declaration", "tree", "agents.toml", "script", "trigger", "unknown"
+    "chain",
+    "envelope",
+    "declaration",
+    "tree",
+    "agents.toml",
+    "script",
+    "trigger",
+    "carve-outs",
+    "run config",
+    "unknown",
 ]
 
 _KEYS: dict[Kind, tuple[str, ...]] = {
     "chain": ("tasks",),
     "script": ("turns",),
     "trigger": ("listen_for",),
+    "run config": ("transport",),
     "envelope": ("rules", "default_action", "compute", "attention", "network", "trusted_binaries"),
 }
 _PREFIXES: dict[Kind, str] = {"envelope": "hitl-policy", "chain": "chain-", "trigger": "trigger-"}
@@ -106,6 +118,8 @@ def _is_ours(path: Path) -> bool:
 
 
 def _kind_by_name(path: Path) -> Kind:
+    if path.name == CARVEOUTS_FILE:
+        return "carve-outs"
     return next(
         (kind for kind, start in _PREFIXES.items() if path.name.startswith(start)), "unknown"
     )
@@ -127,6 +141,9 @@ def _vet(path: Path, library: Library) -> Vetted:
 
     def check() -> Iterable[Problem]:
         nonlocal kind
+        if kind == "carve-outs":
+            read_carveouts(regular(path))
+            return ()
         text = read_text(path, MAX_SCRIPT_BYTES)
         document = parse_json(text, str(path))
         if kind not in ("envelope", "trigger"):
@@ -135,6 +152,9 @@ def _vet(path: Path, library: Library) -> Vetted:
             parse_script(document)
             return ()
         decode(text.encode(), str(path))  # only a script may be larger than the usual limit
+        if kind == "run config":
+            document.parse(RunConfig)
+            return ()
         if kind == "trigger":
             return _vet_trigger(document, library)
         if kind == "unknown":

@@ -108,14 +108,14 @@ class Events:
 
         `nid` rises in commit order, so a reader that goes on from the last one skips none.
         """
-        order = f"ORDER BY nid {'DESC' if after is None else 'ASC'} LIMIT $1"
+        way = "DESC" if after is None else "ASC"
+        order = f"ORDER BY nid {way} LIMIT $1"
         query = "SELECT * FROM events WHERE nid > $2"
         arguments: list[Any] = [limit, after or 0, list(kinds or TYPES)]
         if mission:
             query = f"{query} AND kind = ANY($3) AND mission = $4 {order}"
             return await self._read(query, *arguments, mission)
-        # An index scan for each kind, since one may be rare among the others.
-        each = f"({query} AND kind = wanted {order})"
+        each = f"({query} AND {by_index('kind', 'wanted', 'nid', way)} LIMIT $1)"
         return await self._read(
             f"SELECT e.* FROM unnest($3::text[]) wanted, LATERAL {each} e {order}", *arguments
         )
@@ -128,6 +128,14 @@ class Events:
             )
             for row in await self._database.fetch(_FACTS.format(events), *args)
         ]
+
+
+def by_index(column: str, value: str, number: str = "id", way: str = "DESC") -> str:
+    """The rows with that value, in the order of `number`, through the index on the two.
+
+    Given `=`, the planner may walk the primary key instead: all of it, for a value that is rare.
+    """
+    return f"{column} BETWEEN {value} AND {value} ORDER BY {column} {way}, {number} {way}"
 
 
 def _given(fields: dict[str, Any]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from remit.definitions.events import TYPES
 from remit.policies.frozen import Frozen
 from remit.store.database import Database
+from remit.store.events import by_index
 from remit.store.missions import Origin
 
 Outcome = Literal["running", "ok", "error", "refused"]
@@ -21,8 +22,8 @@ _CLAIM = f"""
 WITH due AS (
     SELECT id FROM firings WHERE status = 'running' AND due_at <= now() AND id = ANY (ARRAY(
         SELECT oldest.id FROM standing_orders s, LATERAL (
-            SELECT id FROM firings WHERE standing = s.id AND status = 'running' AND open_asks = 0
-            ORDER BY id LIMIT {AT_ONCE}
+            SELECT id FROM firings WHERE status = 'running' AND open_asks = 0
+                AND {by_index("standing", "s.id", way="ASC")} LIMIT {AT_ONCE}
         ) oldest
         UNION ALL (
             SELECT id FROM firings WHERE status = 'running' AND open_asks <> 0 AND due_at <= now()
@@ -103,7 +104,7 @@ class Firings:
         order = "ORDER BY id DESC LIMIT $1"
         if name is None:
             return await self._read(f"SELECT * FROM firings WHERE {where} {order}", limit, *args)
-        each = f"SELECT * FROM firings WHERE standing = s.id AND {where} {order}"
+        each = f"SELECT * FROM firings WHERE {where} AND {by_index('standing', 's.id')} LIMIT $1"
         query = (
             f"SELECT f.* FROM standing_orders s, LATERAL ({each}) f WHERE name = ${len(args) + 2}"
         )
@@ -111,8 +112,8 @@ class Firings:
 
     async def last_of(self, standing: str, ended: bool = False) -> Firing | None:
         query = (
-            "SELECT * FROM firings WHERE standing = $1 AND NOT ($2 AND status = 'running')"
-            " ORDER BY id DESC LIMIT 1"
+            "SELECT * FROM firings WHERE NOT ($2 AND status = 'running')"
+            f" AND {by_index('standing', '$1')} LIMIT 1"
         )
         return next(iter(await self._read(query, standing, ended)), None)
 

@@ -1,5 +1,6 @@
 """The registered hooks, and the notifications that are on their way to each."""
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import Any, Literal, NamedTuple
 from uuid import UUID
@@ -7,16 +8,21 @@ from uuid import UUID
 from remit.definitions.hooks import TEST, Hook
 from remit.policies.frozen import Frozen
 from remit.store.database import Database
+from remit.store.events import by_index
 
 Progress = Literal["pending", "delivered", "failed"]
 
 # A hook is one worker's at a time, so that it gets its notifications in order and one by one.
+# A worker that lacks its keys lets others go first, and then says what is missing.
 _CLAIM = """
 WITH free AS (
     SELECT h.id AS held, d.* FROM hooks h, LATERAL (
         SELECT * FROM deliveries WHERE hook = h.id AND status = 'pending' AND due_at <= now()
         ORDER BY due_at, id LIMIT 1
-    ) d WHERE held_until <= now() FOR UPDATE OF h, d SKIP LOCKED
+    ) d
+    WHERE held_until <= now()
+        AND (variables <@ $2 OR greatest(held_until, d.at) <= now() - interval '3 seconds')
+    FOR UPDATE OF h, d SKIP LOCKED
 )
 UPDATE hooks SET held_until = now() + $1 FROM free WHERE hooks.id = held
 RETURNING spec, name, free.id, message, nid, topic, at, status, attempts, error
@@ -29,10 +35,12 @@ WITH settled AS (
 )
 UPDATE hooks SET held_until = now() + $6 WHERE id = (SELECT hook FROM deliveries WHERE id = $1)
 """
-_LIST = """
+_LIST = f"""
 SELECT d.id, message, name, nid, e.mission, topic, at, status, attempts, error
-FROM deliveries d JOIN hooks h ON h.id = d.hook LEFT JOIN events e USING (nid)
-WHERE at <= clock_timestamp() AND {} ORDER BY d.id DESC LIMIT $1
+FROM hooks h, LATERAL (
+    SELECT * FROM deliveries WHERE at <= clock_timestamp() AND {{}} AND {by_index("hook", "h.id")}
+    LIMIT $1
+) d LEFT JOIN events e USING (nid) ORDER BY d.id DESC LIMIT $1
 """
 
 
@@ -104,9 +112,9 @@ class Hooks:
         )
         return int(rows[0][0])
 
-    async def claim(self, lease: timedelta) -> list[tuple[Hook, Delivery]]:
+    async def claim(self, lease: timedelta, held: Iterable[str]) -> list[tuple[Hook, Delivery]]:
         """The next one that is due for each hook that no worker holds."""
-        rows = await self._database.fetch(_CLAIM, lease)
+        rows = await self._database.fetch(_CLAIM, lease, list(held))
         return [(Hook.model_validate_json(row["spec"]), Delivery(**row)) for row in rows]
 
     async def settle(self, delivery: Delivery, settled: Settled) -> None:
@@ -124,7 +132,7 @@ class Hooks:
         )
 
     async def delivery(self, number: int) -> Delivery | None:
-        return next(iter(await self._read("d.id = $2", 1, number)), None)
+        return next(iter(await self._read("deliveries.id = $2", 1, number)), None)
 
     async def latest(
         self, limit: int, name: str | None = None, status: Progress | None = None

@@ -21,7 +21,6 @@ TIMEOUT_S = 10
 MAX_ATTEMPTS = 35
 """About a day's worth."""
 _LONGEST_PAUSE_S = 3600
-_KEY_PAUSE_S = 2
 
 
 class Courier:
@@ -40,7 +39,7 @@ class Courier:
             secret = self._keys[hook.secret_env] if hook.secret_env else ""
         except MissingKey as missing:
             status = "failed" if delivery.topic == TEST else delivery.status
-            return Settled(status, delivery.attempts, str(missing), rest_s=_KEY_PAUSE_S)
+            return Settled(status, delivery.attempts, str(missing))
         if not is_web_address(url):
             return failed(delivery, f"{hook.url_env} does not hold a web address")
         body = body_of(hook, notice_of(hook, delivery, fact, ask, self._redactor.redact))

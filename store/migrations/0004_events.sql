@@ -74,6 +74,7 @@ CREATE TABLE deliveries (
     error text NOT NULL DEFAULT ''
 );
 CREATE INDEX deliveries_by_event ON deliveries (nid);
+CREATE INDEX deliveries_by_hook ON deliveries (hook, id);
 CREATE INDEX deliveries_by_status ON deliveries (status, id);
 CREATE INDEX deliveries_due ON deliveries (hook, due_at, id) WHERE status = 'pending';
 

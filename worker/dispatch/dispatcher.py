@@ -25,6 +25,7 @@ _LOOK_S = 2
 """New work wakes it at once. This is for retries, and for the leases of workers that died."""
 _BREATH_S = 0.02
 _LAUNCHES_AT_ONCE = 4
+_HOLD = timedelta(seconds=TIMEOUT_S + 5)
 
 log = structlog.get_logger("remit.dispatch")
 
@@ -34,7 +35,7 @@ async def dispatching(temporal: Client, database: Database, keys: Keys) -> Async
     """Launches firings and sends notifications for as long as it is entered."""
     redactor = Redactor(keys)
     courier = Courier(Events(database), Ledger(database), keys, redactor)
-    dispatcher = Dispatcher(database, Launches(temporal, database, redactor), courier)
+    dispatcher = Dispatcher(database, Launches(temporal, database, redactor), courier, keys)
     running = asyncio.create_task(dispatcher.run())
     try:
         yield
@@ -45,9 +46,11 @@ async def dispatching(temporal: Client, database: Database, keys: Keys) -> Async
 
 
 class Dispatcher:
-    def __init__(self, database: Database, launches: Launches, courier: Courier) -> None:
+    def __init__(
+        self, database: Database, launches: Launches, courier: Courier, keys: Keys
+    ) -> None:
         self._database, self._launches, self._courier = database, launches, courier
-        self._firings, self._hooks = Firings(database), Hooks(database)
+        self._firings, self._hooks, self._keys = Firings(database), Hooks(database), keys
         self._to_fire, self._to_send = asyncio.Event(), asyncio.Event()
         self._tasks = asyncio.TaskGroup()
 
@@ -85,7 +88,7 @@ class Dispatcher:
 
     async def _send(self) -> None:
         # Each in a task of its own, so that a slow receiver keeps no other waiting.
-        for hook, delivery in await self._hooks.claim(timedelta(seconds=TIMEOUT_S + 5)):
+        for hook, delivery in await self._hooks.claim(_HOLD, self._keys):
             self._tasks.create_task(self._deliver(hook, delivery))
 
     async def _deliver(self, hook: Hook, delivery: Delivery) -> None:
