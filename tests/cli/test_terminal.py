@@ -1,3 +1,4 @@
+import codecs
 import os
 import pty
 import subprocess
@@ -23,12 +24,12 @@ class Screen:
         self.process = remit.spawn(*args, stdin=side, stdout=side, stderr=side)
         os.close(side)
         os.set_blocking(self._main, False)
-        self.text = ""
+        self.text, self._decoder = "", codecs.getincrementaldecoder("utf-8")()
 
     def expect(self, words):
         def seen():
             with suppress(OSError):  # nothing yet, or nothing more
-                self.text += os.read(self._main, 1 << 16).decode()
+                self.text += self._decoder.decode(os.read(self._main, 1 << 16))
             return words in self.text
 
         eventually(seen)
