@@ -11,6 +11,7 @@ from remit.activities.acp.record import Record
 from remit.activities.tools.checkpoint import Asking, Checkpoint, Judged, Settled
 from remit.activities.tools.pending import Pending
 from remit.activities.tools.tool import Arguments, Context, Output, Preview, Tool, ToolError
+from remit.policies.toolsets import TOOLS
 from remit.policies.verdicts import Call
 
 _READS = ("local_fs.read_file", "native-fs-browse.grep", "native-web.web_get")
@@ -41,6 +42,9 @@ async def decide(
     for index, call in enumerate(proposal.calls):
         tool = None if proposal.is_mission_tool else _stand_in(call, proposal)
         pending = record.pending(f"{key}/{index}", call, tool)
+        if proposal.doubt and call.toolset in TOOLS:
+            # A standing grant names commands or files, and these are only a guess.
+            pending = replace(pending, request=pending.request.model_copy(update={"grants": ()}))
         decision = await checkpoint.decide(pending, record.starts[pending.key])
         if isinstance(decision, Settled):
             return Refused(pending, decision)

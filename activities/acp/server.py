@@ -94,7 +94,7 @@ def _handle(tools: Sequence[Tool[Any]], peer: Peer, frame: Frame) -> MissionCall
             pass
         case "initialize":
             wanted = params.get("protocolVersion")
-            greeting = {
+            greeting: dict[str, Any] = {
                 "protocolVersion": wanted if wanted in _VERSIONS else _VERSIONS[0],
                 "capabilities": {"tools": {}},
                 "serverInfo": {"name": "remit", "version": __version__},

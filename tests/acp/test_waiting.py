@@ -1,0 +1,108 @@
+import pytest
+
+from tests.acp.scripted import Scripted, envelope, results
+from tests.harness import eventually
+
+HASTY = {"linger": "0"}
+ONCE = 'sh("echo x >> asked")'
+
+
+@pytest.mark.parametrize("loads", [True, False])
+def test_an_ask_waits_with_no_process_and_its_grant_is_good_once(remit, loads):
+    agent = Scripted(
+        remit,
+        f'say("I begin"); sh("touch first"); {ONCE}',
+        f"{ONCE}; {ONCE}",
+        "land()",
+        start=f'GREETING["agentCapabilities"]["loadSession"] = {loads}',
+        **HASTY,
+    )
+    mission = agent.fire(envelope(compute={"maxTurns": 1}))
+    first = remit.ask(mission)
+    eventually(lambda: not agent.alive)
+    remit.respond(first, "--approve")
+    second = remit.ask(mission)
+    assert second["id"] != first["id"]
+    eventually(lambda: not agent.alive)
+    remit.respond(second, "--deny", "--reason", "Once is enough")
+    ended = remit.wait(mission)
+
+    assert (ended["status"], ended["spend"]["turns"]) == ("landed", 1)
+    assert (remit.cwd / "asked").read_text() == "x\n"
+    assert [r["status"] for r in results(remit, mission)] == ["ok", "ok", "denied"]
+    assert len(agent.heard("session/load")) == 2 * loads
+    _, approved, denied = agent.prompts
+    assert "was approved" in approved
+    assert "echo x >> asked" in approved
+    assert "Once is enough" in denied
+    assert ("do it" in approved and "touch first" in approved) != loads
+    assert [entry["text"] for entry in remit.ledger(mission, "model")] == ["I begin"]
+
+
+def test_a_grant_does_not_cover_another_call(remit):
+    agent = Scripted(remit, ONCE, 'sh("echo y >> asked")', **HASTY)
+    mission = agent.fire()
+    ask = remit.ask(mission)
+    eventually(lambda: not agent.alive)
+    remit.respond(ask, "--approve")
+    assert remit.ask(mission)["summary"] == "echo y >> asked"
+    remit.ok("mission", "stop", mission)
+    assert not (remit.cwd / "asked").exists()
+
+
+def test_an_answer_reaches_an_agent_that_was_stopped_and_is_not_asked_for_again(remit):
+    question = 'tool("mission_report", summary=tool("mission_ask_attention", summary="Which?"))'
+    agent = Scripted(remit, f"{question}; land()", **HASTY)
+    mission = agent.fire()
+    ask = remit.ask(mission)
+    eventually(lambda: not agent.alive)
+    remit.respond(ask, "--answer", "The left one")
+    assert remit.wait(mission)["reports"][0]["summary"] == "The left one"
+    assert "The left one" in agent.prompts[1]
+
+
+def test_an_allowed_call_may_finish_while_another_waits_and_the_wait_is_not_idleness(remit):
+    story = """
+request, call = shell("touch a"); reply_to(request)
+update("tool_call_update", **call, status="in_progress")
+waiting = shell("mkdir b"); wait_for("go")
+update("tool_call_update", **call, status="completed"); hang()
+"""
+    agent = Scripted(remit, story, 'sh("mkdir b"); land()', **HASTY)
+    mission = agent.fire()
+    ask = remit.ask(mission)
+    assert agent.alive
+    (remit.cwd / "go").touch()
+    eventually(lambda: not agent.alive)
+    remit.respond(ask, "--approve")
+    ended = remit.wait(mission)
+    assert (ended["status"], ended["spend"]["tool_calls"]) == ("landed", 2)
+    assert [r["status"] for r in results(remit, mission)] == ["ok", "ok"]
+
+
+def test_a_worker_killed_during_an_ask_and_then_during_a_call_repeats_nothing_silently(own):
+    (own.cwd / "work.sh").write_text("echo x >> worked; sleep 600")
+    agent = Scripted(
+        own,
+        f'update("usage_update", used=40, size=900); {ONCE}',
+        f'{ONCE}; update("usage_update", used=2, size=900); sh("sh work.sh")',
+        'sh("sh work.sh"); land()',
+        linger="50s",
+    )
+    mission = agent.fire()
+    ask = own.ask(mission)
+    own.kill("worker")
+    eventually(lambda: not agent.alive)
+    own.respond(ask, "--approve")
+    eventually((own.cwd / "worked").exists)
+    own.kill("worker")
+    eventually(lambda: not agent.alive)
+
+    unknown = own.ask(mission)
+    assert (unknown["kind"], "sh work.sh" in unknown["summary"]) == ("outcome_unknown", True)
+    assert "may or may not have taken effect" in agent.prompts[2]
+    own.respond(unknown, "--deny")
+    ended = own.wait(mission)
+    assert ended["status"] == "landed"
+    assert (own.cwd / "asked").read_text() == (own.cwd / "worked").read_text() == "x\n"
+    assert (ended["spend"]["tokens"], ended["spend"]["tool_calls"]) == (42, 2)
