@@ -23,8 +23,10 @@ from remit.cli.audit.record import read_record
 from remit.cli.client import Remit, connect
 from remit.cli.firing import fire
 from remit.cli.orders import Options, read_order
+from remit.definitions.answers import Board
 from remit.definitions.servers import Backend
 from remit.store.audit import Audit, Filter
+from remit.workflows.names import BOARD_MEMO, MISSION_WORKFLOW
 
 _REMIT = str(Path(sys.executable).with_name("remit"))
 _ROUNDS = 9
@@ -120,7 +122,32 @@ async def _compare(
     return f"{few:7.1f} {many:7.1f} {many / few:5.2f}"
 
 
-async def _measure(missions: int) -> None:
+async def _waiting(remit: Remit, missions: int) -> str:
+    """Listing the asks of many missions, beside Temporal's own listing of them."""
+    temporal, (ask,) = await remit.temporal(), await asks.pending(remit)
+    for start in range(0, missions, 50):
+        copies = (ask.model_copy(update={"id": f"{n}"}) for n in range(start, start + 50))
+        await asyncio.gather(
+            *(
+                temporal.start_workflow(
+                    MISSION_WORKFLOW,
+                    id=c.id,
+                    task_queue="idle",
+                    memo={BOARD_MEMO: Board(asks=(c,))},
+                )
+                for c in copies
+            )
+        )
+    while len(await asks.pending(remit)) <= missions:
+        await asyncio.sleep(0.5)
+
+    async def bare() -> object:
+        return [run async for run in temporal.list_workflows("ExecutionStatus = 'Running'")]
+
+    return await _compare(bare, partial(asks.pending, remit))
+
+
+async def _measure(missions: int, waiting: int) -> None:
     async with AsyncExitStack() as closing:
         stores = []
         for size in (100, missions):
@@ -133,7 +160,9 @@ async def _measure(missions: int) -> None:
             whole = await _compare(*(partial(_command, m, one, case) for m, _, one in stores))
             alone = await _compare(*(partial(work, remit, one) for _, remit, one in stores))
             print(f"{case:38}  {whole}  {alone}", flush=True)
+        print(f"\n{waiting} waiting missions: Temporal's list and remit's in ms, and the ratio")
+        print(await _waiting(stores[0][1], waiting))
 
 
-def main(missions: int = 100_000) -> None:
-    asyncio.run(_measure(missions))
+def main(missions: int = 100_000, waiting: int = 2000) -> None:
+    asyncio.run(_measure(missions, waiting))

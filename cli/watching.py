@@ -100,7 +100,11 @@ class Prompter:
         self._flush()
 
     async def _ask(self, listed: Ask) -> None:
-        ask = (await asks.find(self._remit, listed.id)).ask
+        try:
+            ask = (await asks.find(self._remit, listed.id)).ask
+        except Invalid as error:
+            tell(one_line(error))
+            return
         tell(*ask_lines(ask))
         while True:
             try:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import ConfigDict, Field, StrictBool, model_validator
 
 from remit.definitions.statements import Vote, hash_of
-from remit.policies.approvers import Need
+from remit.policies.approvers import Need, progress_of
 from remit.policies.documents import MAX_NESTING, too_deep
 from remit.policies.frozen import Frozen
 
@@ -49,12 +49,7 @@ class Ask(Frozen):
     @property
     def progress(self) -> str:
         """Who must approve, and who has. Empty if the ask names no approvers."""
-        keys, parts = {vote.key for vote in self.votes}, []
-        for need in self.needs:
-            agreed = ", ".join(member.name for member in need.agreed(keys))
-            part = f"{need.quorum} of {need.group}" + ", not the firer" * need.exclude_firer
-            parts.append(f"{part} (so far: {agreed})" if agreed else part)
-        return " and ".join(dict.fromkeys(parts))
+        return progress_of(self.needs, {vote.key for vote in self.votes})
 
     @property
     def is_genuine(self) -> bool:

@@ -133,12 +133,21 @@ def are_met(needs: Iterable[Need], keys: Collection[str]) -> bool:
     return all(len(need.agreed(keys)) >= need.quorum for need in needs)
 
 
+def progress_of(needs: Iterable[Need], keys: Collection[str] = ()) -> str:
+    parts = []
+    for need in needs:
+        agreed = ", ".join(member.name for member in need.agreed(keys))
+        part = f"{need.quorum} of {need.group}" + ", not the firer" * need.exclude_firer
+        parts.append(f"{part} (so far: {agreed})" if agreed else part)
+    return " and ".join(parts)
+
+
 def name_of(needs: Iterable[Need], key: str) -> str | None:
     """None for an outsider's key."""
     return next((m.name for need in needs for m in need.members if key in m.keys), None)
 
 
-def barring(need: Need, firer: str | None, groups: Mapping[str, Group]) -> Need:
+def barring(need: Need, firer: str | None, *envelopes: Mapping[str, Group]) -> Need:
     """Without the holder of the key `firer`. Raises `ValueError` if nobody could then approve."""
     if not need.exclude_firer:
         return need
@@ -146,9 +155,10 @@ def barring(need: Need, firer: str | None, groups: Mapping[str, Group]) -> Need:
     if firer is None:
         raise ValueError(f"{rule}, and the firing is not signed")
     # A key made for the occasion would bar nobody.
-    if not (keys := _keys_of_holder(firer, groups)):
+    known = [_keys_of_holder(firer, groups) for groups in envelopes]
+    if not known or not all(known):
         raise ValueError(f"{rule}, and the key that signed the firing is in none of its groups")
-    need = need.model_copy(update={"barred": keys})
+    need = need.model_copy(update={"barred": tuple(sorted(set().union(*known)))})
     if len(need.eligible) < need.quorum:
         raise ValueError(f'{rule}, which leaves "{need.group}" short of a quorum of {need.quorum}')
     return need
@@ -160,7 +170,7 @@ def namesakes(members: Sequence[Member]) -> Iterator[int]:
     return (index for index, label in enumerate(labels) if label in labels[:index])
 
 
-def _keys_of_holder(key: str, groups: Mapping[str, Group]) -> tuple[str, ...]:
+def _keys_of_holder(key: str, groups: Mapping[str, Group]) -> set[str]:
     """Across groups, entries that share a key or a name are one person."""
     people = [
         {*member.fingerprints, f"name {member.name.strip().casefold()}"} - {"name "}
@@ -170,4 +180,4 @@ def _keys_of_holder(key: str, groups: Mapping[str, Group]) -> tuple[str, ...]:
     marks: set[str] = set()
     while more := set().union(*(p for p in people if p & {key, *marks})) - marks:
         marks |= more
-    return tuple(sorted(mark for mark in marks if not mark.startswith("name ")))
+    return {mark for mark in marks if not mark.startswith("name ")}

@@ -20,6 +20,10 @@ def shown(text: str) -> str:
     return f'"{cut}"' if cut.isprintable() else json.dumps(cut)
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
 def entries(value: str) -> list[str]:
     """The members of a comma list."""
     return [entry.strip() for entry in value.split(",") if entry.strip()]

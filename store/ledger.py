@@ -37,7 +37,7 @@ Kind = Literal[
 ]
 
 VERDICTS = (
-    *("allow", "approve", "deny"),
+    *("allow", "approve", "deny", "unasked"),
     *("approved", "signed", "edited", "denied", "answered", "expired", "ignored"),
     *("fired", "applied", "discarded"),
 )
@@ -57,7 +57,7 @@ class Entry(Frozen):
         data = self.data
         match self.kind:
             case "result" | "agent" | "review":
-                word = data.get("verdict")
+                word = data.get("verdict") or (data.get("unasked") and "unasked")
             case "resolved":
                 word = data.get("outcome")
             case "notice" if "votes" in data:

@@ -16,11 +16,10 @@ def without_firer(verdict: Verdict, mission: PinnedMission, task: str) -> Verdic
         return verdict
     firer, needs = _firer(mission), []
     for need in verdict.needs:
-        # Two envelopes of a stack can share a name.
+        # An envelope can take another's name, so each of that name must know the firer's key.
         named = [each for name, each in mission.stacks[task].envelopes if name == need.envelope]
-        groups = {f"{n} {name}": g for n, e in enumerate(named) for name, g in e.approvers.items()}
         try:
-            needs.append(barring(need, firer, groups))
+            needs.append(barring(need, firer, *(envelope.approvers for envelope in named)))
         except ValueError as error:
             blame = {"envelope": need.envelope, "rule": need.rule, "reason": f"The {error}."}
             return verdict.model_copy(update={"action": Action.DENY, **blame})

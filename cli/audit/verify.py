@@ -14,6 +14,7 @@ from remit.policies.documents import parse_json
 from remit.policies.envelope import Envelope
 from remit.policies.frozen import Frozen
 from remit.policies.problems import Invalid
+from remit.policies.wording import counted
 from remit.store.audit import Link
 
 _LONGEST_LINE = 64 << 20
@@ -40,8 +41,8 @@ class Checked(Frozen):
         yield f"mission {self.mission} ({self.status}): {self.entries} entries, intact"
         yield f"head: {self.head}"
         yield (
-            f"{self.signatures} signatures verified; "
-            f"{self.unverified_answers} answers rest on a client's word"
+            f"{counted(self.signatures, 'signature')} verified, and "
+            f"{counted(self.unverified_answers, 'answer')} taken on a client's word"
         )
         if self.fired_by_key:
             yield f"the firing was signed with {self.fired_by_key}"
@@ -50,7 +51,7 @@ class Checked(Frozen):
         if self.after_head is None:
             yield "Anyone can rebuild a chain. Compare the head with one kept elsewhere: --head."
         elif self.after_head:
-            yield f"Your hash vouches for all but the last {self.after_head} entries."
+            yield f"Your hash vouches for only the first {self.entries - self.after_head} entries."
         else:
             yield "The head is the one that you kept."
 

@@ -9,6 +9,7 @@ import typer
 from remit.cli.options import Json, group, id_argument, with_remit
 from remit.cli.text import one_line, quoted, say, say_json, say_table, shortened, tell
 from remit.policies.problems import Invalid
+from remit.policies.wording import counted
 
 if TYPE_CHECKING:
     from remit.cli.asks import Receipt
@@ -28,7 +29,8 @@ def list_asks(as_json: Json = False) -> None:
 
     found, unreadable = with_remit(asks.listing)
     if unreadable:
-        tell(f"{unreadable} missions cannot be read. Set REMIT_CODEC_KEY as their workers have it.")
+        sealed = counted(unreadable, "mission")
+        tell(f"{sealed} cannot be read. Set REMIT_CODEC_KEY as the workers have it.")
     if as_json:
         say_json([{**ask.model_dump(mode="json"), "progress": ask.progress} for ask in found])
     else:

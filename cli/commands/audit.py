@@ -12,6 +12,7 @@ from remit.cli.options import Json, MissionId, group, no_such, nothing_stored, w
 from remit.cli.text import one_line, say, say_json, tell
 from remit.policies.durations import parse_duration
 from remit.policies.problems import Invalid, suggest
+from remit.policies.wording import counted
 
 if TYPE_CHECKING:
     from remit.cli.client import Remit
@@ -149,13 +150,14 @@ def prune(
         with_remit(work)
     if as_json:
         say_json(done)
+    missions = counted(len(done["missions"]), "mission")
     what = (
-        f"{len(done['missions'])} missions that ended before {before.astimezone():%Y-%m-%d %H:%M}, "
+        f"{missions} that ended before {before.astimezone():%Y-%m-%d %H:%M}, "
         f"with {done['entries']} ledger entries and {done['transcript_bytes'] / 1e6:.1f} MB of "
         "transcripts"
     )
     if yes:
-        tell(f"Deleted {what}, and {done.get('pins', 0)} unused pinned files.")
+        tell(f"Deleted {what}, and {counted(done.get('pins', 0), 'unused pinned file')}.")
     else:
         tell(f"This would delete {what}. Export those that you need, then add --yes.")
 

@@ -43,6 +43,7 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Print the verdict on a call, the rule that gives it, and why. Needs no server."""
+    from remit.policies.approvers import progress_of
     from remit.policies.containment import Root
     from remit.policies.judge import Judge
 
@@ -53,15 +54,14 @@ def check(
     for asked in _calls(shell, call, batch):
         verdict = judge.judge(asked, Root(directory))
         action = str(verdict.action)
+        needs = progress_of(verdict.needs) if action == "approve" else ""
         if as_json:
             told = verdict.model_dump(include={"envelope", "rule", "reason"})
+            told |= {"needs": needs} if needs else {}
             say_json({"action": action, **told}, indent=None)
         else:
-            say(
-                one_line(
-                    f'{action} (envelope "{verdict.envelope}", {verdict.rule}): {verdict.reason}'
-                )
-            )
+            why = f"{verdict.reason} It needs {needs}." if needs else verdict.reason
+            say(one_line(f'{action} (envelope "{verdict.envelope}", {verdict.rule}): {why}'))
 
 
 @app.command()

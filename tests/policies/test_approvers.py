@@ -95,6 +95,9 @@ def test_barring_the_firer_takes_all_of_that_persons_keys_and_fails_closed(peopl
     (need,) = verdict(Judge([("e", loaded)], os.defpath), line("make")).needs
     barred = barring(need, three.fingerprint, loaded.approvers)
     assert [member.name for member in barred.eligible] == ["second"]
+    namesake = Envelope.model_validate(guarded(one, two)).approvers
+    with pytest.raises(ValueError, match="in none of its groups"):
+        barring(need, three.fingerprint, loaded.approvers, namesake)
     for quorum, firer, why in [
         (1, None, "not signed"),
         (1, "SHA256:stranger", "in none of its groups"),

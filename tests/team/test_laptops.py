@@ -45,6 +45,8 @@ def test_a_laptop_with_temporal_alone_lists_reads_and_answers_what_it_can_read(t
     ask = member.ask(mission)
 
     assert ask["id"] in laptop.ok("approvals", "list").out
+    with_a_key = laptop.ok("approvals", "list", env={"REMIT_CODEC_KEY": "00" * 32})
+    assert "cannot be read" in with_a_key.err
     assert "touch a" in laptop.ok("approvals", "show", ask["id"][:8]).out
     assert laptop.respond(ask, "--approve").code == 1
     assert "so far: one" in approve(laptop, ask, one).out

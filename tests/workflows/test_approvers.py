@@ -3,9 +3,12 @@ import json
 import os
 from datetime import UTC, datetime
 
+import pytest
+
 from remit.cli import asks
 from remit.cli.signing import Signer
 from remit.definitions.answers import Answer
+from remit.store.ledger import Entry
 from tests.approving import Key, agent_holding, approve, guarded, keys, next_ask, signed, ssh
 from tests.harness import LAND, LOOP, call, calls, eventually, sh
 
@@ -277,7 +280,25 @@ def test_an_ask_whose_stored_text_is_not_the_calls_cannot_be_signed(remit, tmp_p
     remit.ok("mission", "stop", mission)
 
 
-def test_an_unknown_outcome_takes_the_same_approvers_and_a_crash_loses_no_signature(own, tmp_path):
+def test_an_unknown_outcome_takes_the_approvers_of_its_call(remit, tmp_path):
+    (one,) = keys(tmp_path, "one")
+    mission = remit.fire([calls(APPEND), LAND], guarded(one))
+    first = remit.ask(mission)
+    lost = Entry(key=f"{first['call']}/start/0", kind="call", data={"tool": first["tool"]})
+    remit.use(lambda client: client.ledger.append(mission, [lost]))
+    approve(remit, first, one)
+    unknown = next_ask(remit, first)
+    assert (unknown["kind"], unknown["needs"]) == ("outcome_unknown", first["needs"])
+    assert remit.respond(unknown, "--approve").code == 1
+    assert not (remit.cwd / "log").exists()
+    approve(remit, unknown, one)
+    remit.wait(mission)
+    assert (remit.cwd / "log").read_text() == "ran\n"
+    assert remit.ok("audit", "show", mission).out.count("left no result") == 1
+
+
+@pytest.mark.long
+def test_a_crash_loses_no_signature_and_repeats_no_call_without_new_ones(own, tmp_path):
     one, two = keys(tmp_path, "one", "two")
     slow = sh("echo ran >> log; [ $(wc -l < log) = 2 ] || sleep 600")
     mission = own.fire([calls(slow), LAND], guarded(one, two, quorum=2))
