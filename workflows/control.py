@@ -12,6 +12,7 @@ from temporalio.exceptions import ActivityError, CancelledError
 
 from remit.activities.requests import Ending, Outcome, Work, literal
 from remit.policies.frozen import Frozen
+from remit.workflows.placement import Placement
 
 # Half of what Temporal suggests, which keeps the replay after a crash short.
 _HISTORY_EVENTS = 2048
@@ -44,7 +45,8 @@ class Rollover(Exception):
 
 
 class Control:
-    def __init__(self) -> None:
+    def __init__(self, clones: bool = False) -> None:
+        self._placement = Placement(_REGULAR) if clones else None
         self.stopped: Ending | None = None
         self.children = 0
         """How many are open."""
@@ -79,11 +81,14 @@ class Control:
         self._check_stop()
 
     async def work(self, name: str, request: Frozen, quick: bool = False) -> Outcome:
-        """The workflow's own task queue is that of the workspace's host.
+        """The workflow's own task queue is that of the workspace's host, unless that is a clone.
 
         A stop cancels the activity, and waits for its end.
         """
         self._check_stop()
+        task = request.task if isinstance(request, Work) else None
+        if self._placement:
+            return await self._placement.work(name, request, task, self._heed)
         self._local_run = self._local_run + 1 if quick and self._local_run < _LOCAL_RUN else 0
         running: asyncio.Future[Outcome]
         if self._local_run:
@@ -96,20 +101,26 @@ class Control:
                 local_retry_threshold=timedelta(seconds=1),
             )
         else:
-            task = request.task if isinstance(request, Work) else None
             running = workflow.start_activity(
                 name, request, result_type=Outcome, **_REGULAR | {"summary": task}
             )
+        return await self._heed(running)
+
+    async def leave(self) -> None:
+        """However the mission ends, before its ending is stored."""
+        if self._placement:
+            await self._placement.close()
+
+    async def _heed(self, running: asyncio.Future[R]) -> R:
         await workflow.wait_condition(lambda: running.done() or self.stopped is not None)
         if not running.done():
             running.cancel()
         try:
             # One that finished all the same has spent something, which the mission must count.
-            outcome: Outcome = await running
+            return await running
         except (ActivityError, CancelledError, asyncio.CancelledError):
             self._check_stop()
             raise
-        return outcome
 
     def _history_is_long(self) -> bool:
         info = workflow.info()

@@ -1,6 +1,7 @@
 """`run` and `mission …`."""
 
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -17,7 +18,6 @@ from remit.cli.options import (
     with_remit,
 )
 from remit.cli.text import one_line, say, say_json, say_table, shortened, tell
-from remit.worker.stack.home import Home
 
 if TYPE_CHECKING:
     from remit.cli.client import Detail, Remit
@@ -44,6 +44,13 @@ IdempotencyKey = Annotated[
     typer.Option(metavar="KEY", help="A second firing with this key attaches to the first."),
 ]
 BackendName = Annotated[str | None, typer.Option(metavar="NAME", help="In place of the default.")]
+RepoUrl = Annotated[
+    str | None, typer.Option(metavar="URL", help="Work in a clone of it, on a pool's worker.")
+]
+RepoRef = Annotated[
+    str | None, typer.Option("--ref", metavar="REF", help="A branch, tag or commit. Default: HEAD.")
+]
+Pool = Annotated[str | None, typer.Option(metavar="NAME", help='Default: "default".')]
 
 
 def run(
@@ -55,6 +62,9 @@ def run(
     input_type: InputType = None,
     var: Variables = None,
     workspace: Workspace = None,
+    repo: RepoUrl = None,
+    ref: RepoRef = None,
+    pool: Pool = None,
     backend: BackendName = None,
     model: BackendName = None,
     idempotency_key: IdempotencyKey = None,
@@ -65,14 +75,16 @@ def run(
 
     Ctrl-C stops it. So does the timeout, unless an ask is open: then it waits on, and this exits 5.
     """
-    from remit.cli.orders import Options, read_order
+    from remit.cli.orders import Options
+    from remit.cli.repos import order_on
 
     limit = seconds(timeout)
     given = Options(
         *(target, intent, policy, auto, source, input_type, var or (), workspace, backend, model),
+        pool=pool,
         idempotency_key=idempotency_key,
     )
-    order = read_order(Home.from_environment(), given, registered_agents())
+    order = order_on(repo, ref, given, registered_agents())
     from remit.cli import running
 
     raise typer.Exit(with_remit(lambda remit: running.run(remit, order, limit, as_json)))
@@ -88,6 +100,9 @@ def fire(
     input_type: InputType = None,
     var: Variables = None,
     workspace: Workspace = None,
+    repo: RepoUrl = None,
+    ref: RepoRef = None,
+    pool: Pool = None,
     backend: BackendName = None,
     model: BackendName = None,
     idempotency_key: IdempotencyKey = None,
@@ -98,7 +113,8 @@ def fire(
     as_json: Json = False,
 ) -> None:
     """Start a mission, and print its id."""
-    from remit.cli.orders import Options, read_order
+    from remit.cli.orders import Options
+    from remit.cli.repos import order_on
     from remit.policies.problems import Invalid
 
     limit = seconds(timeout)
@@ -107,9 +123,10 @@ def fire(
     given = Options(
         *(target, intent or "", policy, auto, source, input_type, var or ()),
         *(workspace, backend, model),
+        pool=pool,
         idempotency_key=idempotency_key,
     )
-    order = read_order(Home.from_environment(), given, registered_agents())
+    order = order_on(repo, ref, given, registered_agents())
     from remit.cli import running
 
     raise typer.Exit(with_remit(lambda remit: running.fire(remit, order, wait, limit, as_json)))
@@ -181,6 +198,26 @@ def plan(mission: MissionId, as_json: Json = False) -> None:
         say(*plan_lines(found))
     else:
         tell("No plan.")
+
+
+@app.command()
+def diff(mission: MissionId, as_json: Json = False) -> None:
+    """Print what a mission on a --repo changed, as a patch for `git apply`."""
+    from remit.cli.repos import show_diff
+
+    with_remit(lambda remit: show_diff(remit, mission, as_json))
+
+
+@app.command()
+def checkout(
+    mission: MissionId,
+    directory: Annotated[Path, typer.Argument(metavar="DIR", help="It must not exist yet.")],
+    as_json: Json = False,
+) -> None:
+    """Rebuild the workspace of a mission on a --repo, with its commits and ignored files."""
+    from remit.cli.repos import check_out
+
+    with_remit(lambda remit: check_out(remit, mission, directory, as_json))
 
 
 @app.command()

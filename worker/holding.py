@@ -1,0 +1,133 @@
+"""A worker as the holder of clones: it stays in touch, and gives up what is no longer its own."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from typing import Any
+
+import structlog
+from temporalio import activity
+from temporalio.api.workflowservice.v1 import GetSystemInfoRequest
+from temporalio.client import Client
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+from temporalio.service import RPCError
+from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
+
+from remit.activities.clones.fence import HOLD, Hold
+from remit.activities.clones.holder import Holder
+from remit.activities.clones.requests import MOVED
+from remit.activities.requests import mission_id
+from remit.store.clones import LEASE_S, RENEW_S, Clone
+from remit.store.database import StoreDown
+
+log = structlog.get_logger("remit.worker")
+
+
+class HoldInterceptor(Interceptor):
+    """On a seat's queue alone. Nothing runs there but in a clone that this process holds."""
+
+    def __init__(self, holder: Holder) -> None:
+        self._holds = holder.holds
+
+    def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
+        return _Inbound(next, self._holds)
+
+
+class _Inbound(ActivityInboundInterceptor):
+    def __init__(self, next: ActivityInboundInterceptor, holds: dict[str, Hold]) -> None:
+        super().__init__(next)
+        self._holds = holds
+
+    async def execute_activity(self, input: ExecuteActivityInput) -> Any:
+        if activity.info().activity_type == "open_clone":
+            return await self.next.execute_activity(input)
+        hold, task = self._holds.get(mission_id()), asyncio.current_task()
+        if hold and task and not hold.lost:
+            HOLD.set(hold)
+            hold.running.add(task)
+            try:
+                return await self.next.execute_activity(input)
+            except (Exception, asyncio.CancelledError):
+                if not hold.lost:
+                    raise
+            finally:
+                hold.running.discard(task)
+        raise ApplicationError(
+            "this worker does not hold the clone",
+            type=MOVED,
+            non_retryable=True,
+            category=ApplicationErrorCategory.BENIGN,
+        )
+
+
+@asynccontextmanager
+async def holding(client: Client, holder: Holder) -> AsyncIterator[None]:
+    """Around the polling, so that a worker which drains is not taken for lost."""
+    chores = [
+        asyncio.create_task(_repeat(holder, lambda: _renew(client, holder))),
+        asyncio.create_task(_repeat(holder, lambda: _tidy(holder))),
+    ]
+    try:
+        yield
+    finally:
+        for chore in chores:
+            chore.cancel()
+        await asyncio.wait(chores)
+
+
+async def _repeat(holder: Holder, chore: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        try:
+            await chore()
+        except (StoreDown, RPCError):
+            holder.doubts_until = time.monotonic() + LEASE_S
+        except Exception:
+            log.exception("clones could not be looked after")
+        await asyncio.sleep(RENEW_S)
+
+
+async def _renew(client: Client, holder: Holder) -> None:
+    """One that Temporal cannot reach holds its missions up, and should lose them."""
+    if not holder.is_needed:
+        return
+    patience = timedelta(seconds=RENEW_S * 2)
+    await client.workflow_service.get_system_info(GetSystemInfoRequest(), timeout=patience)
+    await holder.clones.renew(holder.seat.name)
+
+
+async def _tidy(holder: Holder) -> None:
+    seat = holder.seat
+    families = seat.families() | {hold.first for hold in holder.holds.values()}
+    found = await holder.clones.among(families) if families else {}
+    for first in families:
+        if (
+            not _is_wanted(found.get(first), seat.name)
+            and not (lock := holder.lock(first)).locked()
+        ):
+            async with lock:
+                await _give_up(holder, first)
+    for other in seat.others():
+        theirs = await holder.clones.among(left) if (left := other.families()) else {}
+        for clone in theirs.values():
+            if clone.state == "closed":
+                await asyncio.to_thread(other.clear, clone.mission)
+
+
+def _is_wanted(clone: Clone | None, seat: str) -> bool:
+    if not clone or clone.seat != seat:
+        return False
+    return clone.state == "kept" or not (clone.ended or clone.state == "closed")
+
+
+async def _give_up(holder: Holder, first: str) -> None:
+    if _is_wanted(clone := await holder.clones.get(first), holder.seat.name):
+        return None
+    await holder.let_go(first)
+    if clone and clone.seat != holder.seat.name:
+        log.warning("clone taken over", mission=first)
+    # Its workflow was terminated, and its changes are still to be stored.
+    elif clone and (hold := await holder.resume(clone)):
+        return await holder.close(hold)
+    await asyncio.to_thread(holder.seat.clear, first)
