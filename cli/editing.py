@@ -27,8 +27,9 @@ def edited(text: str, name: str, store: Callable[[str, str], None]) -> None:
         store(read_text(path), str(path))
     except Invalid as invalid:
         if path.is_file() and path.read_bytes() != text.encode():
-            kept = f"Your text is kept in {path}. Mend it, and pass it as --config-file."
-            raise Invalid(*invalid.problems, kept) from None
+            fault = str(invalid.problems[0]).removeprefix(f"{path}:")
+            fault = ("line " * fault[0].isdigit() + fault).strip().rstrip(".")
+            raise Invalid(f"{fault}. Your text is kept in {path}, for --config-file.") from None
         shutil.rmtree(path.parent)
         raise
     shutil.rmtree(path.parent)

@@ -73,7 +73,7 @@ def unenforceable(agent: Hosted, envelopes: Sequence[tuple[str, Envelope]]) -> s
 def _against_driver(
     agent: Hosted, name: str, envelope: Envelope
 ) -> Iterator[tuple[bool, str, str]]:
-    def actions(toolset: str, tool: str) -> list[str]:
+    def actions(toolset: str, tool: str) -> Sequence[str]:
         """Of the rules that may decide such a call. The last decides the rest."""
         rules = [rule for rule in envelope.rules if rule.applies_to(toolset, tool)]
         last = next((n for n, rule in enumerate(rules) if not rule.when), len(rules))

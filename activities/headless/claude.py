@@ -39,7 +39,9 @@ class Claude:
                 text = "".join(part["text"] for part in parts if part["type"] == "text")
                 if new or text:
                     yield Said(text, Spend(model_calls=int(new), tokens=tokens))
-                yield from (_began(part) for part in parts if part["type"] == "tool_use")
+                uses = [part for part in parts if part["type"] == "tool_use"]
+                self._refused.update(use["id"] for use in uses if use["name"] not in _TOOLS)
+                yield from map(_began, uses)
             case {"type": "system", "subtype": "permission_denied", "tool_use_id": id}:
                 self._refused.add(id)
             case {"type": "user", "message": {"content": list(parts)}}:

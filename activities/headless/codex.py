@@ -56,6 +56,8 @@ class Codex:
     args = (
         *("exec", "-s", "workspace-write", "--ignore-rules", "--skip-git-repo-check"),
         *(word for key in _SANDBOX for word in ("-c", f"sandbox_workspace_write.{key}")),
+        # In a project that it does not trust, it would ask before every step.
+        *("-c", 'approval_policy="never"'),
         *("--ephemeral", "--output-schema", inside(SCHEMA_FILE), "--json", "-"),
     )
 

@@ -75,7 +75,8 @@ class Tally:
         writes = call.name in ("local_fs.write_file", "local_fs.edit_file")
         # Nobody is there to ask. What is left of a read or a command, the sandbox holds.
         held = verdict.action == Action.APPROVE and not writes
-        held |= verdict.action == Action.DENY and call.toolset == "native-fs-browse"
+        held |= call.toolset == "native-fs-browse" or (verdict.secret and "command" in call.args)
+        held &= verdict.action != Action.ALLOW
         short = sorted(call.args.items(), key=lambda pair: pair[0] not in ("path", "command"))
         spelt = " ".join(f"{name}={as_text(value)}" for name, value in short)
         return {

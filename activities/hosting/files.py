@@ -57,12 +57,14 @@ def needed_by(commands: Iterable[Sequence[str]], berth: Berth) -> tuple[list[str
     """The paths that these commands name, and the directories of their programs' installations."""
     reads, programs = list[str](), list[str]()
     for argv in commands:
-        for word in argv:
-            if os.path.isabs(word) and os.path.exists(word) and not berth.root.locate(word).inside:
-                packages = [p for p in parents(realpath(word)) if basename(p) == "node_modules"]
-                reads += [word, *packages[-1:]]
-        if argv and argv[0] in reads and basename(dirname(argv[0])) in _PROGRAM_DIRECTORIES:
-            programs.append(dirname(argv[0]))
+        for number, word in enumerate(argv):
+            if not (os.path.isabs(word) and os.path.exists(word)) or berth.root.locate(word).inside:
+                continue
+            reads.append(word)
+            if number == 0 and basename(dirname(word)) in _PROGRAM_DIRECTORIES:
+                programs.append(dirname(word))
+            else:
+                reads += [p for p in parents(realpath(word)) if basename(p) == "node_modules"][-1:]
     return list(dict.fromkeys(reads)), list(dict.fromkeys(programs))
 
 

@@ -15,13 +15,15 @@ _MODEL_URL = re.compile(r"""(?:base_?url|_host)"?\s*[:=]\s*"?(https?://[^\s"]+)"
 
 
 def reachable(
-    agent: Hosted, berth: Berth, env: Mapping[str, str], settings: Iterable[str]
+    agent: Hosted, berth: Berth, env: Mapping[str, str], settings: str
 ) -> list[tuple[str, ...]]:
     """Lists that a host must be in. Raises `SandboxError` if they keep it from its model."""
     known = agent.known
-    texts = [*(f"{name}={value}" for name, value in env.items()), *settings]
-    named = (*agent.config.model_hosts, *_hosts(_MODEL_URL.findall("\n".join(texts))))
-    models = named or (known.hosts if known else ())
+    variables = "\n".join(f"{name}={value}" for name, value in env.items() if known)
+    chosen = (*agent.config.model_hosts, *_hosts(_MODEL_URL.findall(variables)))
+    # Its settings may define providers that it does not use.
+    defined = _hosts(_MODEL_URL.findall(settings))
+    named, models = (*chosen, *defined), chosen or (*defined, *(known.hosts if known else ()))
     lists = {
         f'"network.hosts" of envelope "{name}"': envelope.network.hosts
         for name, envelope in berth.envelopes

@@ -179,7 +179,7 @@ class Launcher:
             os.pathsep.join([*first, env.get("PATH", berth.search_path), *last]),
             env={name: value for name, value in env.items() if name not in dropped},
             reads=[*own, *others, *shown, *reads, *sight.reads],
-            hosts=reachable(agent, berth, env, [json.dumps(tables, default=str)]),
+            hosts=reachable(agent, berth, env, json.dumps(tables, default=str)),
             writes_git=agent.asks,
             stay=Stay(
                 own=sight.own,

@@ -34,7 +34,7 @@ class Loan:
 
     def lend(self, places: Mapping[str, Path], closed: Collection[str]) -> None:
         """`places` are paths in the agent's home, each with the user's file or directory."""
-        lent, size = {}, 0
+        lent, size = dict[str, tuple[str, str]](), 0
         for name, source in _files(places, closed):
             size += source.stat().st_size
             if len(lent) >= MAX_FILES or size > MAX_BYTES:
@@ -124,4 +124,6 @@ def _files(places: Mapping[str, Path], closed: Collection[str]) -> Iterator[tupl
 def _replace(path: Path, content: bytes) -> None:
     with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
         draft.write(content)
+        draft.flush()
+        os.fsync(draft.fileno())
     os.replace(draft.name, path)

@@ -55,7 +55,9 @@ class Disarming:
             if pointed_at(path) not in self._after.paths(Sign.GIT_DIRECTORY) and _has_content(path):
                 with self._attempt(path):
                     self._set_aside(path)
-        for path in self._new(Sign.REMIT) + self._new(Sign.AGENT_CONFIG) * self._guards_agents:
+        # One that was there before was read-only, so it is the user who has saved it anew.
+        configs = set(self._new(Sign.AGENT_CONFIG)) - self._before.paths(Sign.AGENT_CONFIG)
+        for path in self._new(Sign.REMIT) + sorted(configs if self._guards_agents else ()):
             own = join(self._workspace.path, os.path.basename(path))
             with self._attempt(path):
                 # A new worktree or clone has a copy of the tracked one.

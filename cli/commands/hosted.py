@@ -67,7 +67,10 @@ def add(
         "model_hosts": model_host,
         "profile": profile,
     }
-    agent = ExternalAgent(name=name, config=Document("", "", given).parse(RunConfig))
+    try:
+        agent = ExternalAgent(name=name, config=Document("", "", given).parse(RunConfig))
+    except Invalid as invalid:
+        raise Invalid(invalid.problems[0]) from None  # there is no file to vet for the rest
     with_remit(lambda remit: add_entry(remit.external_agents, agent, "agent"))
     if source:
         tell(one_line(f"It takes the place of {source.path}."))
