@@ -30,6 +30,9 @@ class Limits:
     programs: tuple[tuple[str, ...], ...] = ()
     shown: tuple[str, ...] = ()
     """Real paths."""
+    pools: tuple[str, ...] = ()
+    repos: tuple[str, ...] = ()
+    """URLs from under which it clones with its own credentials."""
 
     @property
     def ceiling_pin(self) -> Pinned | None:

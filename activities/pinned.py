@@ -84,7 +84,9 @@ class PinnedMissions:
         checkouts: Path,
         ledger: Ledger | None = None,
         limits: Limits | None = None,
+        clones: Path | None = None,
     ) -> None:
+        self._clones = clones or checkouts
         self._missions, self._closed, self._checkouts = missions, closed, checkouts
         self._ledger, self.limits = ledger, limits
         self.ceiling = limits and _ceiling(limits)
@@ -111,8 +113,8 @@ class PinnedMissions:
             charter = await self._within(self.limits, mission, charter)
         chain = (await self._missions.document(charter.chain.sha256)).parse(Chain)
         first = charter.ancestors[0].mission if charter.ancestors else mission
-        private = charter.writes or charter.repo
-        workspace = str(self._checkouts / first) if private else charter.workspace
+        private = self._clones if charter.repo else charter.writes and self._checkouts
+        workspace = str(private / first) if private else charter.workspace
         usual = await self._stack(charter, charter.own_envelope, workspace)
         stacks = dict.fromkeys((task.id for task in chain.tasks), usual)
         for task, own in charter.task_envelopes.items():

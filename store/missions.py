@@ -47,7 +47,7 @@ class Card(Origin):
         return cls(
             **dict(origin),
             agent=charter.chain.name,
-            workspace=charter.workspace,
+            workspace=str(charter.repo or charter.workspace),
             parent=charter.ancestors[-1].mission if charter.ancestors else "",
             chain=charter.chain,
             envelope=charter.envelope,

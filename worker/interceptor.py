@@ -39,7 +39,7 @@ class Class(Enum):
     DRIVER = auto()
     """A headless CLI cannot ask. Judged by its budgets, and by whether the envelope can hold."""
     WORKTREE = auto()
-    """Makes a write run's worktree, and runs the user's own set-up command in the sandbox."""
+    """Makes a clone or a write run's worktree, and runs the user's set-up command, sandboxed."""
     VALUE = auto()
     """Makes a value from stored ones."""
     RECORD = auto()
@@ -59,6 +59,9 @@ CLASSES: Mapping[str, Class] = {
     "print_line": Class.VALUE,
     "read_as_text": Class.VALUE,
     "prepare_worktree": Class.WORKTREE,
+    "place_clone": Class.WORKTREE,
+    "open_clone": Class.WORKTREE,
+    "close_clone": Class.WORKTREE,
     "capture_worktree": Class.RECORD,
     "check_review": Class.RECORD,
     "take_turn": Class.RECORD,

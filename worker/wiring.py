@@ -14,6 +14,9 @@ from remit.activities.acp.turns import AgentTurns
 from remit.activities.admission import Admission
 from remit.activities.budgets import Budgets
 from remit.activities.children import Stores
+from remit.activities.clones.fence import FencedLedger
+from remit.activities.clones.holder import Holder
+from remit.activities.clones.seat import seated
 from remit.activities.conversations import Prompts
 from remit.activities.headless.run import Drivers
 from remit.activities.hosting.launch import Launcher
@@ -37,10 +40,10 @@ from remit.activities.values import Values
 from remit.activities.worktrees.runs import WriteRuns
 from remit.store.database import Database
 from remit.store.families import Families
-from remit.store.ledger import Ledger
 from remit.store.missions import Missions
 from remit.store.standing import Schedules
 from remit.store.transcripts import Transcripts
+from remit.worker.holding import HoldInterceptor
 from remit.worker.interceptor import HEARTBEAT_S, EnvelopeInterceptor
 from remit.worker.stack.home import Home
 from remit.workflows.mission import MissionWorkflow
@@ -55,20 +58,23 @@ DRAIN_S = 10
 class Parts:
     activities: list[Callable[..., Any]]
     interceptor: EnvelopeInterceptor
+    holder: Holder
 
 
 @asynccontextmanager
 async def assemble(
     database: Database, sandbox: Sandbox, keys: Keys, home: Home, limits: Limits | None = None
 ) -> AsyncIterator[Parts]:
-    ledger, missions = Ledger(database), Missions(database)
+    closing = AsyncExitStack()
+    seat = closing.enter_context(seated(home.clones, limits))
+    ledger, missions = FencedLedger(database), Missions(database)
     stores = Stores(missions, Families(database), ledger)
     budgets = Budgets(stores.families)
     values = Values(Transcripts(database))
     redactor = Redactor(keys)
     journal = Journal(ledger, values, redactor)
     pinned = PinnedMissions(
-        missions, (*home.closed, *sandbox.closed), home.checkouts, ledger, limits
+        missions, (*home.closed, *sandbox.closed), home.checkouts, ledger, limits, seat.path
     )
     providers, sessions = Providers(keys), McpSessions(sandbox, keys)
     catalogue = Catalogue(sessions, journal)
@@ -93,6 +99,7 @@ async def assemble(
     records = Records(stores, journal, values, release)
     prompts = Prompts(ledger, journal, values)
     writes = WriteRuns(database, pinned, sandbox, journal, redactor, home.checkouts)
+    holder = Holder(database, ledger, pinned, sandbox, journal, seat, release)
     activities: list[Callable[..., Any]] = [
         Admission(missions, pinned).admit,
         tools.call_tool,
@@ -108,19 +115,21 @@ async def assemble(
         writes.prepare_worktree,
         writes.capture_worktree,
         writes.check_review,
+        holder.place_clone,
+        holder.open_clone,
+        holder.close_clone,
         Ticks(Schedules(database)).take_turn,
         records.record,
         records.end_processes,
         records.end_mission,
         records.read_signal_times,
     ]
-    async with AsyncExitStack() as closing:
+    async with closing:
         closing.push_async_callback(providers.close)
         closing.push_async_callback(sessions.close)
         closing.push_async_callback(agents.close)
-        yield Parts(
-            activities, EnvelopeInterceptor(pinned, tools, models, agents, drivers, journal)
-        )
+        interceptor = EnvelopeInterceptor(pinned, tools, models, agents, drivers, journal)
+        yield Parts(activities, interceptor, holder)
 
 
 def build_worker(
@@ -130,12 +139,15 @@ def build_worker(
     drain_s: float = DRAIN_S,
     outer: Sequence[Interceptor] = (),
 ) -> Worker:
+    """On the queue of its seat, it works in the clones that it holds, and runs no workflow."""
+    is_seat = queue == parts.holder.seat.name
+    holds = [HoldInterceptor(parts.holder)] if is_seat else []
     return Worker(
         client,
         task_queue=queue,
-        workflows=[MissionWorkflow, ReviewWorkflow, TickWorkflow],
+        workflows=[] if is_seat else [MissionWorkflow, ReviewWorkflow, TickWorkflow],
         activities=parts.activities,
-        interceptors=[*outer, parts.interceptor],
+        interceptors=[*outer, *holds, parts.interceptor],
         # Temporal's sandbox would import the workflow anew for each mission. Replay tests and the
         # import contracts keep it deterministic instead.
         workflow_runner=UnsandboxedWorkflowRunner(),

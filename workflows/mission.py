@@ -39,7 +39,7 @@ class MissionWorkflow:
     def __init__(self, start: Start) -> None:
         self._terms, self._input = start.terms, start.input
         self._progress = carried(start)
-        self._control = Control()
+        self._control = Control(self._terms.clones)
         self._gate = Gate(self._terms, self._progress.gate, self._control)
         self._family = Family(self._progress, self._control, self._gate)
         parts = self._terms, self._progress, self._control, self._gate
@@ -113,6 +113,7 @@ class MissionWorkflow:
         if review:
             await bookkeep("end_processes", Frozen())
             await review.capture()
+        await self._control.leave()
         request = EndRequest(
             ending=ending, spend=self._progress.spend, is_agent=self._terms.is_agent
         )

@@ -17,6 +17,10 @@ def worker(
     pool: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Serve this pool's missions.")
     ] = None,
+    repos: Annotated[
+        list[str] | None,
+        typer.Option(metavar="URL", help="Clone from under it, with this user's git credentials."),
+    ] = None,
     ceiling: Annotated[
         str | None, typer.Option(metavar="P", help="An envelope that no mission here exceeds.")
     ] = None,
@@ -67,6 +71,7 @@ def worker(
 
     options = Options(
         *(root or (), pool or (), key or (), endpoint or (), program or (), show or ()),
+        repos=repos or (),
         listen=listen,
         drain_s=drain_s,
     )

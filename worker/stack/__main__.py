@@ -23,6 +23,7 @@ from remit.store.database import Database, NewerSchema, StoreDown
 from remit.store.registry import Registry
 from remit.store.standing import standing_variables
 from remit.worker.dispatch.dispatcher import dispatching
+from remit.worker.holding import holding
 from remit.worker.logs import log_to_stderr
 from remit.worker.process import polling, stop_signals
 from remit.worker.stack import handover
@@ -48,7 +49,8 @@ async def serve(home: Home, bwrap: Path | None) -> None:
     take_keys = partial(_take_keys, identity, database, keys)
     async with (
         assemble(database, sandbox, keys, home) as parts,
-        polling([build_worker(client, TASK_QUEUE, parts)]),
+        holding(client, parts.holder),
+        polling([build_worker(client, q, parts) for q in (TASK_QUEUE, parts.holder.seat.name)]),
         dispatching(client, database, keys),
         await asyncio.start_unix_server(take_keys, handover.address(home), limit=1 << 22),
     ):

@@ -11,7 +11,7 @@ class Home:
         self.path = path.expanduser().resolve()
         self.state = self.path / "state"
         self.postgres = self.state / "postgres"
-        self.checkouts = self.path / "checkouts"
+        self.checkouts, self.clones = self.path / "checkouts", self.path / "clones"
 
     @classmethod
     def from_environment(cls) -> Self:

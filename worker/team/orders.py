@@ -11,6 +11,7 @@ from remit.activities.keys import Keys
 from remit.activities.limits import Limits, origin_of
 from remit.definitions.backends import USUAL, USUAL_VARIABLES, check_url, check_variable
 from remit.definitions.envelopes import NamedEnvelope
+from remit.definitions.repos import check_prefix
 from remit.policies.problems import Invalid
 from remit.worker.team.servers import Team
 
@@ -27,6 +28,7 @@ class Options:
     endpoints: Sequence[str] = ()
     programs: Sequence[str] = ()
     shown: Sequence[Path] = ()
+    repos: Sequence[str] = ()
     listen: str | None = None
     drain_s: float = 60
 
@@ -62,6 +64,8 @@ def limits_of(team: Team, options: Options, ceiling: NamedEnvelope | None) -> Li
         endpoints=tuple(filter(None, map(origin_of, (*options.endpoints, *gateways)))),
         programs=tuple(map(_words, options.programs)),
         shown=tuple(_real(path, "--show", Path.exists) for path in options.shown),
+        pools=tuple(options.pools),
+        repos=tuple(map(check_prefix, options.repos)),
     )
 
 

@@ -17,6 +17,7 @@ from remit.policies.problems import Invalid
 from remit.store.database import Database, StoreDown
 from remit.store.workers import RENEW_S, Presence, Workers
 from remit.worker.dispatch.dispatcher import dispatching
+from remit.worker.holding import holding
 from remit.worker.logs import log_to_stderr
 from remit.worker.process import polling, stop_signals
 from remit.worker.stack import programs
@@ -76,6 +77,9 @@ async def serve(team: Team, options: Options, limits: Limits) -> None:
             assemble(database, sandbox, keys, team.home, limits)
         )
         meters = Meters(runtime.metric_meter)
+        if limits.pools:
+            queues = (*queues, parts.holder.seat.name)
+            await closing.enter_async_context(holding(client, parts.holder))
         workers = [build_worker(client, q, parts, options.drain_s, [meters]) for q in queues]
         async with polling(workers), dispatching(client, database, keys):
             await _probe(health, "postgres", roll.renew(presence))
