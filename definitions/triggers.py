@@ -1,6 +1,7 @@
 """Trigger files: which events fire which chain, under which envelope."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -36,7 +37,7 @@ class Trigger(Authored):
     @field_validator("name", "chain", "policy")
     @classmethod
     def _is_a_line(cls, text: str) -> str:
-        if not text.isprintable() or text != text.strip():
+        if re.search(r"[\x00-\x1f\x7f-\x9f]", text) or text != text.strip():
             raise ValueError("it has a control character, or a space at one end. Remove that")
         return text
 

@@ -10,6 +10,7 @@ from remit.policies.frozen import Frozen
 from remit.store.database import Database
 from remit.store.missions import Card
 
+_INTENT = 1000
 _PLANS = "FROM ledger p WHERE p.mission = e.mission AND p.kind = 'plan' AND p.seq < e.seq"
 _FACTS = f"""
 SELECT e.nid, e.mission, e.seq, e.kind, l.at, l.data, m.card,
@@ -33,13 +34,19 @@ class Fact(Frozen):
     before: dict[str, Any] | None = None
     """The plan that this one replaces."""
 
+    @property
+    def intent(self) -> str:
+        """To be redacted. A long one loses its last word, in case the cut split a secret."""
+        intent = self.card.intent
+        return intent if len(intent) < _INTENT else f"{intent.rpartition(' ')[0]} …"
+
     def event(self, redact: Callable[[str], str] | None = None) -> Event:
         """The ledger holds no secret but the intent may, so only with `redact` is it told."""
         card = self.card
         about = {
             "parentSessionId": card.parent,
             "agentName": card.agent,
-            "intent": redact and redact(card.intent),
+            "intent": redact and redact(self.intent),
         }
         return Event(
             nid=self.nid,

@@ -48,7 +48,7 @@ def notice_of(
             "mission": fact.mission,
             "parent": card.parent or None,
             "agent": card.agent,
-            "intent": card.intent,
+            "intent": fact.intent,
             "workspace": card.workspace,
         }
         if ask:

@@ -89,7 +89,7 @@ def list_schedules(as_json: Json = False) -> None:
             f"{each.mission_status or each.status} {each.mission or ''} ({when(each.at)})"
             for each in shown
         )
-        due = _next(schedule) if facts["next_run"] else facts["state"]
+        due = _next(schedule) if facts["next_run"] else str(facts["state"])
         row = [schedule.name, str(schedule.timetable), *pinned_of(schedule), due, outcome]
         return facts, [*row, str(schedule.skipped)]
 
@@ -155,7 +155,7 @@ def _facts(schedule: "Schedule") -> dict[str, Any]:
     overlap = "allow" if schedule.overlap else "skip"
     state = "active" if schedule.next_at else "paused"
     timetable, next_run = facts.pop("timetable"), facts.pop("next_at")
-    return facts | timetable | {"overlap": overlap, "state": state, "next_run": next_run}
+    return {**facts, **timetable, "overlap": overlap, "state": state, "next_run": next_run}
 
 
 def _next(schedule: "Schedule") -> str:

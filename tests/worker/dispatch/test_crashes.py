@@ -6,7 +6,7 @@ import pytest
 
 from tests.harness import PATIENCE_S, eventually
 from tests.team.conftest import servers, team  # noqa: F401
-from tests.worker.dispatch.causes import NOOP, bystander, firings, report, trigger
+from tests.worker.dispatch.causes import ECHO, NOOP, bystander, firings, report, trigger
 
 TRIGGERS = ("one", "two")
 
@@ -35,7 +35,7 @@ def test_every_pair_fires_once_among_three_workers_that_are_killed_at_random(tea
         return me.use(lambda client: client.database.fetch(query, source))[0][0]
 
     # Each kill comes just as a burst is being launched.
-    burst = max(events // 25, 10)
+    burst = max(events // 20, 10)
     for first in range(0, events, burst):
         eventually(lambda first=first: launched() >= (first - burst) * len(TRIGGERS))
         victim = chance.randrange(3)
@@ -72,3 +72,7 @@ def test_every_pair_fires_once_among_three_workers_that_are_killed_at_random(tea
         return [(m.fired_by.split()[-1].strip(")"), m.output["nid"]) for m in missions]
 
     assert sorted(me.use(fired)) == pairs
+
+    me.ok("schedule", "add", team.host, me.write("chain.json", ECHO), "--every", "1s")
+    eventually(lambda: firings(me, "--schedule", team.host, "--status", "ok"))
+    me.ok("schedule", "remove", team.host)

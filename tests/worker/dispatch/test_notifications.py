@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tests.harness import LAND, call, calls, eventually
+from tests.harness import LAND, LOOP, call, calls, eventually
 from tests.worker.dispatch.causes import NOOP, settled, trigger
 
 KEY = bytes(range(24))
@@ -72,8 +72,9 @@ def log(terminal, name):
 
 def test_a_signed_webhook_tells_of_an_ask_its_answer_and_the_end(remit, receiver, hook):
     add(remit, hook, receiver, "--inbox-url", "https://inbox.example/remit/")
-    options = remit.options("default", [WRITE, LAND], "default")
-    mission = remit.ok("mission", "fire", *options, f"use {LEAKED}", "--json").json["id"]
+    options = remit.options(LOOP, [WRITE, LAND], "default")
+    intent = f"use {LEAKED} {'x' * 935} {LEAKED}"  # the card's cut splits the second
+    mission = remit.ok("mission", "fire", *options, intent, "--json").json["id"]
     ask = remit.ask(mission)
     remit.respond(ask, "--approve", "--by", "me")
     opened, resolved, ended = receiver.bodies(mission, 3)
@@ -86,7 +87,8 @@ def test_a_signed_webhook_tells_of_an_ask_its_answer_and_the_end(remit, receiver
     assert opened["data"]["summary"] == resolved["data"]["summary"] == ask["summary"]
     assert (resolved["data"]["outcome"], resolved["data"]["by"]) == ("approved", "me")
     assert ended["data"]["url"] == f"https://inbox.example/remit/missions/{mission}"
-    assert (ended["data"]["status"], ended["data"]["intent"]) == ("landed", "use [redacted]")
+    assert ended["data"]["status"] == "landed"
+    assert ended["data"]["intent"] == f"use [redacted] {'x' * 935} …"
     for _, headers, body in receiver.requests:
         signed = f"{headers['webhook-id']}.{headers['webhook-timestamp']}.".encode() + body
         digest = base64.b64encode(hmac.digest(KEY, signed, "sha256")).decode()

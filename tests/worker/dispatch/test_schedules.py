@@ -134,7 +134,10 @@ def test_temporal_ticks_whenever_a_cron_line_is_due(remit, name, cron, zone):
         )
         service = (await client.temporal()).workflow_service
         ticks = (await service.list_schedule_matching_times(request)).start_time
-        assert set(due) - {tick.ToDatetime(UTC) for tick in ticks} == set()
+        missed = set(due) - {tick.ToDatetime(UTC) for tick in ticks}
+        # Of a time that the clocks repeat, Temporal may take the second.
+        again = {time.astimezone(ZoneInfo(zone)).replace(fold=1).astimezone(UTC) for time in missed}
+        assert again - {tick.ToDatetime(UTC) for tick in ticks} == set()
 
     remit.use(compare)
 

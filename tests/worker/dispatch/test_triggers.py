@@ -6,6 +6,7 @@ from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 
 from remit.definitions.events import PREFIX
 from remit.store.firings import AT_ONCE
+from remit.store.standing import standing_variables
 from tests.harness import ALLOW_ALL, ASK_ALL, LAND, LOOP, Terminal, call, calls, eventually
 from tests.worker.dispatch.causes import (
     NOOP,
@@ -123,6 +124,7 @@ def test_a_burst_waits_its_turn_and_what_waits_is_refused_once_its_trigger_is_go
     thinking = {"id": "think", "tasks": [{"id": "a", "handler": "chat_completion"}]}
     file = trigger(remit, "burst", "report_added", thinking)
     remit.ok("trigger", "sync", "--backend", backend)
+    assert "NO_KEY" in remit.use(lambda client: standing_variables(client.database))
     cause(remit, AT_ONCE + 3)
 
     def launched(count):
