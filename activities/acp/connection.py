@@ -35,7 +35,7 @@ from remit.activities.sandbox.job import Running
 
 UPDATE, PERMISSION = "session/update", "session/request_permission"
 
-_TAIL_BYTES = 8000
+_TAIL_BYTES = 2500
 _EXIT_SECONDS = 2
 # Some agents print a banner first. It is junk if no message follows, or if there is more.
 _JUNK_LINES, _JUNK_SECONDS = 20, 10
@@ -78,7 +78,7 @@ class Connection:
     def tail(self) -> str:
         """The end of its stderr. A line that was cut is left out, since it may be half a secret."""
         whole = self._tail if len(self._tail) < _TAIL_BYTES else self._tail.partition(b"\n")[2]
-        return (whole or self._tail[-1000:]).decode(errors="replace").strip()
+        return (whole or self._tail).decode(errors="replace").strip()
 
     def wake(self) -> None:
         with suppress(asyncio.QueueFull):  # then nobody sleeps

@@ -21,10 +21,8 @@ from remit.policies.compute import Spend
 from remit.store.database import Database
 from remit.store.live import Broadcast
 
-CALL_LOAD = 10
-"""What a call weighs in an agent's pace, since each is a write to the store."""
-
-_MAX_OPEN_CALLS = 4096
+_UNASKED_LOAD = 50
+_MAX_OPEN_CALLS = 512
 _OUTPUT_BYTES = 1 << 20
 _ENDS: dict[str, Status] = {"completed": "ok", "failed": "error"}
 
@@ -135,6 +133,8 @@ class Minutes:
             self._check_open()
             await self.flush()
         if use.status in _ENDS:
+            if id not in self._decided:
+                self._session.connection.pace.bear(_UNASKED_LOAD + len(use.locations))
             await self.flush()
             self._meter.next_call()
             await self._end(id, _ENDS[use.status], _output_of(use))
@@ -153,7 +153,6 @@ class Minutes:
             key = record.key_for(proposal, self.running)
             # The mission's own tools are recorded where they are served.
             for index, call in enumerate(() if proposal.is_mission_tool else proposal.calls):
-                self._session.connection.pace.bear(CALL_LOAD)
                 pending = replace(record.pending(f"{key}/{index}", call), marks={"unasked": True})
                 await record.settle(pending, None, status, output)
 

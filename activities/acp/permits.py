@@ -1,6 +1,8 @@
 """Takes an agent's proposal through the checkpoint that a chain's calls pass."""
 
 import json
+import os
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -9,8 +11,10 @@ from pydantic import ConfigDict
 from remit.activities.acp.proposals import Proposal
 from remit.activities.acp.record import Record
 from remit.activities.tools.checkpoint import Asking, Checkpoint, Judged, Settled
+from remit.activities.tools.files.access import shown
 from remit.activities.tools.pending import Pending
 from remit.activities.tools.tool import Arguments, Context, Output, Preview, Tool, ToolError
+from remit.policies.containment import Root
 from remit.policies.toolsets import TOOLS
 from remit.policies.verdicts import Call
 
@@ -77,11 +81,23 @@ def _stand_in(call: Call, proposal: Proposal) -> Tool[Any]:
         return None if context.approved else proposal.doubt
 
     async def preview(args: Arguments, context: Context) -> Preview:
-        return Preview(summary=proposal.summary, text=proposal.text)
+        text = "\n".join([*_unsaid(proposal, context.root), proposal.text])
+        return Preview(summary=proposal.summary, text=text)
 
     reads = call.name in _READS and not proposal.doubt
     tool = Tool(call.toolset, call.tool, "", _AsGiven, run, "read" if reads else "effect")
     return replace(tool, caution=caution, preview=preview)
+
+
+def _unsaid(proposal: Proposal, root: Root) -> Iterator[str]:
+    """What the agent's own account of a change leaves out."""
+    for call in proposal.calls:
+        if call.toolset == "local_fs" and (path := call.args.get("path")):
+            written, resolved = root.locate(path)
+            if written != resolved:
+                yield f"{shown(written)} leads to {shown(resolved)}."
+            if path in proposal.creates and os.path.exists(os.path.join(root.path, resolved)):
+                yield f"{shown(written)} exists, and all that it holds would be replaced."
 
 
 def _rules(judged: Judged) -> str:

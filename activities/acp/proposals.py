@@ -12,6 +12,7 @@ from remit.activities.acp.dialects import Dialect, McpShape
 from remit.activities.acp.messages import ToolUse
 from remit.activities.tools.files.diff import unified_diff
 from remit.policies.frozen import Frozen
+from remit.policies.toolsets import TOOLS
 from remit.policies.verdicts import Call
 
 MISSION = "mission"
@@ -31,6 +32,8 @@ class Proposal(Frozen):
     """All that the agent told of what it will do."""
     doubt: str = ""
     """Why `calls` may not be what will happen."""
+    creates: tuple[str, ...] = ()
+    """The paths that `text` shows as new files."""
 
     @cached_property
     def digest(self) -> str:
@@ -94,7 +97,7 @@ def _served(use: ToolUse, shapes: Sequence[McpShape], servers: Collection[str]) 
             Call(toolset=server, tool=tool, args=args if isinstance(args, dict) else {})
             for server in servers
             if (tool := spelt.removeprefix(shape.name.format(server=server, tool=""))) != spelt
-            and _TOOL_NAME.fullmatch(tool)
+            and (tool in TOOLS[MISSION] if server == MISSION else _TOOL_NAME.fullmatch(tool))
         ]
         if len(found) > 1:
             other = next(call for call in found if call.toolset != MISSION)
@@ -146,7 +149,10 @@ def _change(use: ToolUse, given: dict[str, Any], paths: list[str], workspace: st
     told = "\n".join(parts) or "The agent does not show the change."
     text = f"To {use.kind}: {json.dumps(paths, ensure_ascii=False)}\n\n{told}"
     doubt = _doubt("both ends of this move") if use.kind == "move" and len(paths) < 2 else ""
-    return Proposal(calls=tuple(calls), summary=f"{use.kind} {listed}", text=text, doubt=doubt)
+    creates = tuple(path for path, diff in diffs if diff.old_text is None)
+    return Proposal(
+        calls=tuple(calls), summary=f"{use.kind} {listed}", text=text, doubt=doubt, creates=creates
+    )
 
 
 def _paths(use: ToolUse, given: dict[str, Any], workspace: str) -> list[str]:

@@ -48,14 +48,11 @@ class Pace:
     """One agent must not have the worker to itself. A message weighs one, and more if long."""
 
     def __init__(self) -> None:
-        self.forgive()
-
-    def forgive(self) -> None:
         self._since, self._load = time.monotonic(), 0
 
     def bear(self, load: int = 1, size: int = 0) -> None:
-        if time.monotonic() - self._since > 60:
-            self.forgive()
+        if (now := time.monotonic()) - self._since > 60:
+            self._since, self._load = now, 0
         self._load += load + size // _BYTES_A_LOAD
         if self._load > _LOAD_A_MINUTE:
             raise AgentFault("flooded remit with output")

@@ -73,7 +73,7 @@ class Session:
 
     def explain(self, fault: AgentFault) -> str:
         """Not redacted yet."""
-        tail = self.connection.tail[-2000:]
+        tail = self.connection.tail
         cause = f'agent "{self.agent.name}" {fault}'
         return f"{cause}. The end of its stderr:\n{tail}" if tail else cause
 

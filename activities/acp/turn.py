@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from remit.activities.acp import wording
 from remit.activities.acp.connection import PERMISSION, kind_of, read, result_of
 from remit.activities.acp.messages import Permission, Stop
-from remit.activities.acp.minutes import CALL_LOAD, Minutes
+from remit.activities.acp.minutes import Minutes
 from remit.activities.acp.permits import Cleared, Refused, decide
 from remit.activities.acp.proposals import Proposal, plan_of
 from remit.activities.acp.record import Record, proposal_key
@@ -27,6 +27,7 @@ from remit.policies.durations import parse_duration
 from remit.store.database import Database
 
 _LAST_WORDS_SECONDS = 1
+_REQUEST_LOAD = 10
 _MAX_WAITING = 256
 _MAX_REJECTIONS = 100
 _MAX_NOTES = 20
@@ -156,11 +157,7 @@ class Turn:
 
     async def abandon(self, status: Status, why: str) -> None:
         self._agent.process.kill()
-        self._agent.pace.forgive()
         await self._minutes.close(status, why)
-
-    async def flush(self) -> None:
-        await self._minutes.flush()
 
     async def _listen(self, seconds: float) -> bool:
         """Takes one message, and returns whether there was one."""
@@ -206,7 +203,7 @@ class Turn:
     def _queue(
         self, proposal: Proposal, origin: MissionCall | tuple[Frame, Permission] | None
     ) -> None:
-        self._agent.pace.bear(CALL_LOAD * len(proposal.calls))
+        self._agent.pace.bear(_REQUEST_LOAD * len(proposal.calls))
         self._waiting.append(_Request(proposal, origin))
         if len(self._waiting) > _MAX_WAITING:
             raise AgentFault(f"flooded remit with more than {_MAX_WAITING} requests at once")

@@ -88,9 +88,9 @@ class AgentTurns:
             if stay.launched and not keep and not turn.record.outcome:
                 await turn.abandon("unknown", "The agent was stopped before this call's result.")
         except (AgentFault, SandboxError) as fault:
+            outcome = self._failed(stay.guest.session, fault)
             if stay.launched:
                 await turn.abandon("unknown", "The agent failed before this call had a result.")
-            outcome = self._failed(stay.guest.session, fault)
         except asyncio.CancelledError:
             if not (was_stopped() and stay.launched):
                 raise

@@ -20,7 +20,7 @@ IN_A_TURN = {
     "a line of more than 32 MiB": 'say("x" * (33 << 20))',
     "flooded remit with a reply": '[say("x" * (1 << 20)) for _ in range(40)]',
     "flooded remit with output": '[sys.stderr.write("x" * (1 << 20)) for _ in range(500)]',
-    "unfinished calls": '[update("tool_call", toolCallId=str(n)) for n in range(5000)]; hang()',
+    "unfinished calls": '[update("tool_call", toolCallId=str(n)) for n in range(600)]; hang()',
 }
 
 
@@ -45,6 +45,19 @@ def test_an_agent_that_hangs_is_ended_and_holds_up_no_other(remit):
     assert [one["status"] for one in (first, second, third)] == ["derailed", "derailed", "landed"]
     assert not mute.alive
     assert not quiet.alive
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("story", "cause"),
+    [
+        ('print("Oops", flush=True); hang()', "printed something that is not ACP: 'Oops'"),
+        ('while True: update("of_the_future")', "flooded remit with output"),
+        ('while True: unasked("x")', "flooded remit with output"),
+    ],
+)
+def test_junk_before_silence_and_endless_floods_end_a_mission(remit, story, cause):
+    assert cause in Scripted(remit, story).run()["reason"]
 
 
 def test_a_missing_agent_is_named(remit):

@@ -62,6 +62,16 @@ tool("mission_report", summary="It is done", kind="result"); land()
         schema.RequestPermissionResponse.model_validate(answer)
 
 
+def test_an_agents_words_reach_a_watcher_as_they_come(remit):
+    story = 'while not os.path.exists("go"): say("tick "); time.sleep(0.05)\nland()'
+    mission = Scripted(remit, story).fire()
+    with remit.spawn("mission", "watch", mission, "--json") as watcher:
+        seen = next(e for e in map(json.loads, watcher.stdout) if e["kind"] in ("delta", "ended"))
+        (remit.cwd / "go").touch()
+        watcher.communicate()
+    assert seen["data"]["text"].startswith("tick ")
+
+
 def test_a_silent_agent_gets_one_reminder_in_its_session_and_a_rejection_does_not_use_it(remit):
     agent = Scripted(remit, 'sh("rm x")', 'say("I see")', 'say("I cannot do it")', **PATIENT)
     ended = agent.run()
@@ -85,11 +95,14 @@ def test_a_change_to_several_files_runs_whole_after_one_ask_or_not_at_all(remit)
         return {"tools": "local_fs", "action": action, "when": when}
 
     story = 'write(free="1", walled="2"); write(free="3", ask_a="4", ask_b="5"); land()'
+    (remit.cwd / "ask_old").write_text("precious")
+    (remit.cwd / "ask_b").symlink_to("ask_old")
     mission = Scripted(remit, story, **PATIENT).fire(
         envelope(rules=[on("walled", "deny"), on("ask_*", "approve")])
     )
     ask = remit.ask(mission)
     assert all(line in ask["text"] for line in ("+3", "+4", "+5"))
+    assert ask["text"].startswith("ask_b leads to ask_old.\nask_b exists")
     assert not (remit.cwd / "free").exists()
     remit.respond(ask, "--approve")
     assert remit.wait(mission)["status"] == "landed"
@@ -116,15 +129,15 @@ assert not complete(propose(title="Launch it")); land()
 
 def test_two_requests_at_once_each_get_their_own_answer_and_a_grant_covers_the_next_like_it(remit):
     story = """
-first, second = shell("mkdir a"), shell("cp heard.jsonl b")
-sh("cp heard.jsonl b", second); sh("mkdir a", first); sh("cp heard.jsonl c"); sh("mkdir d"); land()
+first, second = shell("echo > a"), shell("mkdir b")
+sh("mkdir b", second); sh("echo > a", first); sh("mkdir c"); sh("echo > d"); land()
 """
     agent = Scripted(remit, story, **PATIENT)
     mission = agent.fire()
     remit.ok("approvals", "respond", remit.ask(mission)["id"], "--deny")
     remit.ok("approvals", "respond", remit.ask(mission)["id"], "--approve", "--remember")
     last = remit.ask(mission)
-    assert last["summary"] == "mkdir d"
+    assert last["summary"] == "echo > d"
     remit.ok("approvals", "respond", last["id"], "--approve", "--args", '{"command": "mkdir e"}')
     assert remit.wait(mission)["status"] == "landed"
     assert sorted(path.name for path in remit.cwd.iterdir()) == ["b", "c", "heard.jsonl"]

@@ -78,6 +78,7 @@ def test_a_request_is_the_call_that_it_amounts_to(profile, call, name, args):
         ("claude", {"title": "mcp__mission__mission_report"}, "external.other"),
         ("claude", {"name": "mcp__unlisted__query", "rawInput": {}}, "external.other"),
         ("opencode", {"title": "db_admin_drop", "rawInput": {}}, "db.admin_drop"),
+        ("opencode", {"title": "mission_critical", "rawInput": {}}, "external.other"),
         ("gemini", {"_meta": GEMINI_MCP}, "db.query"),
     ],
 )

@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from tests.acp.scripted import Scripted, envelope, results
@@ -61,7 +63,7 @@ def test_an_answer_reaches_an_agent_that_was_stopped_and_is_not_asked_for_again(
     assert "The left one" in agent.prompts[1]
 
 
-def test_an_allowed_call_may_finish_while_another_waits_and_the_wait_is_not_idleness(remit):
+def test_an_allowed_call_may_finish_while_another_waits(remit):
     story = """
 request, call = shell("touch a"); reply_to(request)
 update("tool_call_update", **call, status="in_progress")
@@ -78,6 +80,16 @@ update("tool_call_update", **call, status="completed"); hang()
     ended = remit.wait(mission)
     assert (ended["status"], ended["spend"]["tool_calls"]) == ("landed", 2)
     assert [r["status"] for r in results(remit, mission)] == ["ok", "ok"]
+
+
+def test_waiting_for_a_person_is_not_idleness(remit):
+    agent = Scripted(remit, f"{ONCE}; land()", linger="50s", idle_timeout="5s")
+    mission = agent.fire()
+    ask = remit.ask(mission)
+    time.sleep(5.5)
+    remit.respond(ask, "--approve")
+    assert remit.wait(mission)["status"] == "landed"
+    assert len(agent.prompts) == 1
 
 
 def test_a_worker_killed_during_an_ask_and_then_during_a_call_repeats_nothing_silently(own):
