@@ -26,6 +26,7 @@ from remit.cli.orders import Options, read_order
 from remit.definitions.answers import Board
 from remit.definitions.servers import Backend
 from remit.store.audit import Audit, Filter
+from remit.worker.stack.programs import cache_directory
 from remit.workflows.names import BOARD_MEMO, MISSION_WORKFLOW
 
 _REMIT = str(Path(sys.executable).with_name("remit"))
@@ -106,6 +107,7 @@ async def _fill(remit: Remit, made: Scratch, missions: int) -> str:
 async def _command(made: Scratch, mission: str, case: str) -> None:
     argv = [_REMIT, *case.replace("ID", mission).split()]
     env = {"PATH": os.environ["PATH"], "REMIT_HOME": str(made.stack.home.path)}
+    env["XDG_CACHE_HOME"] = str(cache_directory().parent)
     subprocess.run(argv, env=env, capture_output=True, check=True)
 
 

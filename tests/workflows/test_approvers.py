@@ -8,7 +8,10 @@ import pytest
 from remit.cli import asks
 from remit.cli.signing import Signer
 from remit.definitions.answers import Answer
+from remit.definitions.quorum import grants_call, vote_of
 from remit.store.ledger import Entry
+from remit.worker.codec import data_converter
+from remit.workflows.state import GateState
 from tests.approving import Key, agent_holding, approve, guarded, keys, next_ask, signed, ssh
 from tests.harness import LAND, LOOP, call, calls, eventually, sh
 
@@ -317,6 +320,23 @@ def test_a_crash_loses_no_signature_and_repeats_no_call_without_new_ones(own, tm
     assert own.ok("audit", "show", mission).out.count("left no result") == 1
 
 
+def test_a_quorums_progress_is_part_of_what_a_workflow_carries_over(remit, tmp_path):
+    one, two = keys(tmp_path, "one", "two")
+    listed = remit.ask(remit.fire([calls(APPEND), LAND], guarded(one, two, quorum=2)))
+    approve(remit, listed, one)
+    (ask,) = eventually(
+        lambda: [a for a in remit.use(asks.pending) if a.id == listed["id"] and a.votes]
+    )
+    converter = data_converter(None).payload_converter
+    state = converter.to_payloads([GateState(open={ask.id: ask})])
+    carried = converter.from_payloads(state, [GateState])[0].open[ask.id]
+    last = vote_of(carried, Answer(**signed(remit, listed, two)))
+    assert not grants_call(carried, [last])
+    assert grants_call(carried, [*carried.votes, last])
+    remit.ok("mission", "stop", ask.mission)
+
+
+@pytest.mark.long
 def test_a_quorum_is_carried_over_when_the_workflow_continues_as_new(remit, tmp_path):
     one, two = keys(tmp_path, "one", "two")
     mission = remit.fire([calls(APPEND), LAND], guarded(one, two, quorum=2))
