@@ -40,7 +40,9 @@ def test_each_fact_of_a_mission_is_an_event(remit):
     assert reported["report"].keys() == {"id", "missionId", "kind", "summary", "refs", "createdAt"}
     assert ended == about | {"oldStatus": "open", "newStatus": "landed", "reason": "done"}
 
-    page = remit.ok("events", "list", "--after", events[0]["nid"], "--limit", 2, "--json")
+    page = remit.ok(
+        "events", "list", "--after", events[0]["nid"], "--limit", 2, "--mission", mission, "--json"
+    )
     assert page.json == events[1:3]
     assert "\x1b" not in remit.ok("events", "list", "--mission", mission).out
     assert "report_added" in remit("events", "list", "--type", "report_addd").err
@@ -53,17 +55,21 @@ def test_an_event_commits_with_its_fact_and_no_reader_skips_or_waits_for_a_slow_
         events = Events(client.database)
         slow, quick, undone = [await bystander(client, like) for _ in range(3)]
         start = (await events.page(1))[0].nid
+
+        async def ours(after):
+            return [f for f in await events.page(100, after) if f.mission in (slow, quick, undone)]
+
         async with client.database.connection() as one, client.database.connection() as other:
             await one.execute("BEGIN")
             await one.execute(*append_arguments(slow, [report(1)]))
             await other.execute("BEGIN")
             await other.execute(*append_arguments(undone, [report(2)]))
             await client.ledger.append(quick, [report(3), report(3)])
-            read = await events.page(100, start)
+            read = await ours(start)
             assert [fact.mission for fact in read] == [quick]
             await other.execute("ROLLBACK")
             await one.execute("COMMIT")
-        assert [fact.mission for fact in await events.page(100, read[-1].nid)] == [slow]
+        assert [fact.mission for fact in await ours(read[-1].nid)] == [slow]
 
         racers = [await bystander(client, like) for _ in range(3)]
         writing = asyncio.gather(
@@ -94,7 +100,8 @@ def test_only_a_pending_review_is_an_event_whatever_its_text(remit):
         found = await Events(client.database).page(10, mission=mission)
         await client.missions.end(mission, "landed", "\0")
         await client.database.fetch("DELETE FROM missions WHERE id = $1", mission)
-        assert not await Events(client.database).page(10, mission=mission)
+        await client.database.fetch("DELETE FROM ledger WHERE mission = $1", mission)
+        assert not await client.database.fetch("SELECT FROM events WHERE mission = $1", mission)
         return [fact.event() for fact in found]
 
     [event] = remit.use(work)

@@ -17,10 +17,13 @@ WRITE = calls(call("write_file", path="a", content="x"))
 
 
 class Receiver(ThreadingHTTPServer):
-    def __init__(self):
+    """It takes no note of missions that other tests have left running in other workspaces."""
+
+    def __init__(self, place):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests, self.statuses, self.free = [], [], threading.Event()
+        self.place = place
         self.free.set()
 
     def bodies(self, about, count):
@@ -36,9 +39,11 @@ class Receiver(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["content-length"]))
-        self.server.requests.append((self.path, self.headers, body))
-        self.server.free.wait()
-        self.send_response(self.server.statuses.pop(0) if self.server.statuses else 204)
+        server, workspace = self.server, json.loads(body).get("data", {}).get("workspace")
+        if ours := workspace is None or workspace.startswith(server.place):
+            server.requests.append((self.path, self.headers, body))
+            server.free.wait()
+        self.send_response(server.statuses.pop(0) if ours and server.statuses else 204)
         self.send_header("location", f"{self.server.url}/elsewhere")
         self.end_headers()
 
@@ -47,8 +52,8 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def receiver():
-    with Receiver() as server:
+def receiver(tmp_path):
+    with Receiver(str(tmp_path)) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
         server.free.set()
@@ -163,9 +168,9 @@ def test_a_failure_can_be_seen_and_no_redirect_is_followed(remit, receiver, hook
         1,
         "failed: HTTP 307: a redirect is not followed\n",
     )
-    remit.run_chain(NOOP)
-    eventually(lambda: log(remit, hook)[0]["status"] == "failed")
-    assert log(remit, hook)[0]["error"] == "HTTP 410"
+    mission = remit.run_chain(NOOP)["id"]
+    gone = (mission, "failed", "HTTP 410")
+    eventually(lambda: gone in [(d["mission"], d["status"], d["error"]) for d in log(remit, hook)])
     assert [path for path, *_ in receiver.requests] == ["/in"] * 3
     assert [h["failed"] for h in remit.ok("notify", "list", "--json").json] == [2]
 
