@@ -15,12 +15,15 @@ from remit.store.missions import Missions
 class Application(Frozen):
     terms: Terms | None = None
     """Those of a first run."""
+    running: bool = False
+    """It was admitted before, and asks only what the ceiling is by now."""
 
 
 class Admitted(Frozen):
     """What of the worker's ceiling the workflow has to enforce."""
 
     refusal: str = ""
+    on_team: bool = False
     caps: tuple[Cap, ...] = ()
     answerers: Answerers | None = None
 
@@ -33,15 +36,20 @@ class Admission:
     async def admit(self, application: Application) -> Admitted:
         if not self._pinned.limits:  # the embedded stack, whose one user holds the key
             return Admitted()
+        if not application.running and (refusal := await self._refusal(application.terms)):
+            return Admitted(refusal=refusal)
+        if not (ceiling := self._pinned.ceiling):
+            return Admitted(on_team=True)
+        return Admitted(on_team=True, caps=ceiling.caps, answerers=answerers_of([ceiling.named]))
+
+    async def _refusal(self, terms: Terms | None) -> str | None:
         try:
             charter = (await self._pinned.get(mission_id())).charter
         except Unserved as refusal:
-            return Admitted(refusal=str(refusal)[:1000])
-        if application.terms and application.terms != await read_terms(self._missions, charter):
-            return Admitted(
-                refusal="its workflow was started on other terms than its charter's. "
+            return str(refusal)[:1000]
+        if terms and terms != await read_terms(self._missions, charter):
+            return (
+                "its workflow was started on other terms than its charter's. "
                 "Fire it with the worker's version of remit."
             )
-        if not (ceiling := self._pinned.ceiling):
-            return Admitted()
-        return Admitted(caps=ceiling.caps, answerers=answerers_of([ceiling.named]))
+        return None

@@ -34,6 +34,8 @@ class Stack:
     judge: Judge
     caps: tuple[Cap, ...]
     """An ancestor's are not among them."""
+    ceiling: Judge | None = None
+    """The worker's, by itself."""
 
 
 @dataclass(frozen=True)
@@ -171,10 +173,12 @@ class PinnedMissions:
             if len(self._stacks) >= _KEPT:
                 self._stacks.clear()
             caps = caps_of(envelopes[: len(mine)])
+            alone = None
             if self.ceiling:
                 envelopes, caps = [self.ceiling.named, *envelopes], (*self.ceiling.caps, *caps)
+                alone = Judge([self.ceiling.named], charter.search_path, workspace)
             judge = Judge(envelopes, charter.search_path, workspace)
-            stack = Stack(tuple(envelopes), judge, caps)
+            stack = Stack(tuple(envelopes), judge, caps, alone)
             self._stacks[key] = stack
         return stack
 

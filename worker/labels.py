@@ -4,10 +4,8 @@ The intent is left out: it may hold a secret, and Temporal holds none.
 """
 
 import re
-from contextlib import suppress
 from datetime import timedelta
 from typing import TypedDict
-from weakref import WeakKeyDictionary
 
 from temporalio.api.enums.v1 import IndexedValueType
 from temporalio.api.operatorservice.v1 import ListSearchAttributesRequest
@@ -15,11 +13,10 @@ from temporalio.client import Client
 from temporalio.common import SearchAttributeKey, SearchAttributePair, TypedSearchAttributes
 from temporalio.service import RPCError
 
+from remit.activities.keywords import keywords_of
 from remit.definitions.charter import Charter
 from remit.store.missions import Origin
 from remit.worker.stack.embedded import TASK_QUEUE
-
-_KEYWORDS: WeakKeyDictionary[Client, set[str]] = WeakKeyDictionary()
 
 
 class Labels(TypedDict, total=False):
@@ -31,16 +28,16 @@ class Labels(TypedDict, total=False):
 async def labels(temporal: Client, mission: str, charter: Charter, origin: Origin) -> Labels:
     if charter.queue == TASK_QUEUE:  # that server has no UI
         return {}
-    agent, envelope = charter.chain.name, charter.envelope.name if charter.envelope else "--auto"
+    keywords = keywords_of(charter, origin)
+    agent, envelope = keywords["RemitAgent"], keywords["RemitEnvelope"]
     said = {"Agent": agent, "Envelope": envelope, "Fired by": origin.fired_by}
     lines = [f"- {name}: {_code(text)}" for name, text in said.items()]
     if not charter.repo:  # a URL may hold a token
         lines.append(f"- Workspace: {_code(charter.workspace)}")
-    known = await _keywords(temporal)
-    values = {"RemitAgent": agent, "RemitEnvelope": envelope, "RemitFiredBy": origin.fired_by}
+    known = await _attributes(temporal)
     pairs = [
-        SearchAttributePair(SearchAttributeKey.for_keyword(name), text[:200])
-        for name, text in values.items()
+        SearchAttributePair(SearchAttributeKey.for_keyword(name), text)
+        for name, text in keywords.items()
         if name in known
     ]
     return {
@@ -50,18 +47,17 @@ async def labels(temporal: Client, mission: str, charter: Charter, origin: Origi
     }
 
 
-async def _keywords(temporal: Client) -> set[str]:
+async def _attributes(temporal: Client) -> set[str]:
     """Temporal refuses a workflow with an attribute that its namespace lacks."""
-    if temporal not in _KEYWORDS:
-        _KEYWORDS[temporal] = set()
-        request = ListSearchAttributesRequest(namespace=temporal.namespace)
-        with suppress(RPCError):  # not every account may ask
-            found = await temporal.operator_service.list_search_attributes(
-                request, timeout=timedelta(seconds=5)
-            )
-            keyword = IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD
-            _KEYWORDS[temporal] = {n for n, t in found.custom_attributes.items() if t == keyword}
-    return _KEYWORDS[temporal]
+    request = ListSearchAttributesRequest(namespace=temporal.namespace)
+    try:
+        found = await temporal.operator_service.list_search_attributes(
+            request, timeout=timedelta(seconds=5)
+        )
+    except RPCError:  # not every account may ask
+        return set()
+    keyword = IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD
+    return {name for name, kind in found.custom_attributes.items() if kind == keyword}
 
 
 def _code(text: str) -> str:
