@@ -10,6 +10,7 @@ from temporalio import activity
 from temporalio.service import RPCError, RPCStatusCode
 
 from remit.activities.enlisting import enlist, read_terms
+from remit.activities.keywords import keywords_of
 from remit.activities.pinned import PinnedMission
 from remit.activities.requests import Awaited, ToolRequest
 from remit.activities.tools.mission import Awaiting, Noted
@@ -67,7 +68,9 @@ class Children:
         origin = Origin(intent=intent[:1000], fired_by=parent.fired_by, hop=parent.hop)
         charter = self._charter(*await self.role(agent, policy))
         opening = await enlist(self._missions, child, charter, origin, intent)
-        return Awaiting(value=None, child=Awaited(mission=child, opening=opening), agent=agent)
+        keywords = tuple(keywords_of(charter, origin).items())
+        awaited = Awaited(mission=child, opening=opening, keywords=keywords)
+        return Awaiting(value=None, child=awaited, agent=agent)
 
     async def wait(self, child: str) -> Output:
         await self._require(child)

@@ -145,6 +145,7 @@ class Awaited(Frozen):
 
     mission: str
     opening: Opening | None = None
+    keywords: tuple[tuple[str, str], ...] = ()
 
 
 class Outcome(Frozen):

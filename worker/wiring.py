@@ -43,8 +43,10 @@ from remit.store.families import Families
 from remit.store.missions import Missions
 from remit.store.standing import Schedules
 from remit.store.transcripts import Transcripts
-from remit.worker.holding import HoldInterceptor
+from remit.worker.dispatch.dispatcher import dispatching
+from remit.worker.holding import HoldInterceptor, holding
 from remit.worker.interceptor import HEARTBEAT_S, EnvelopeInterceptor
+from remit.worker.process import polling
 from remit.worker.stack.home import Home
 from remit.workflows.mission import MissionWorkflow
 from remit.workflows.review import ReviewWorkflow
@@ -59,6 +61,8 @@ class Parts:
     activities: list[Callable[..., Any]]
     interceptor: EnvelopeInterceptor
     holder: Holder
+    database: Database
+    keys: Keys
 
 
 @asynccontextmanager
@@ -129,15 +133,30 @@ async def assemble(
         closing.push_async_callback(sessions.close)
         closing.push_async_callback(agents.close)
         interceptor = EnvelopeInterceptor(pinned, tools, models, agents, drivers, journal)
-        yield Parts(activities, interceptor, holder)
+        yield Parts(activities, interceptor, holder, database, keys)
 
 
-def build_worker(
+@asynccontextmanager
+async def working(
     client: Client,
-    queue: str,
+    queues: Sequence[str],
     parts: Parts,
+    holds_clones: bool = True,
     drain_s: float = DRAIN_S,
     outer: Sequence[Interceptor] = (),
+) -> AsyncIterator[None]:
+    """All that a worker's process does while it is up. On leaving, it drains."""
+    async with AsyncExitStack() as running:
+        if holds_clones:
+            queues = (*queues, parts.holder.seat.name)
+            await running.enter_async_context(holding(client, parts.holder))
+        workers = [_build_worker(client, queue, parts, drain_s, outer) for queue in queues]
+        async with polling(workers), dispatching(client, parts.database, parts.keys):
+            yield
+
+
+def _build_worker(
+    client: Client, queue: str, parts: Parts, drain_s: float, outer: Sequence[Interceptor]
 ) -> Worker:
     """On the queue of its seat, it works in the clones that it holds, and runs no workflow."""
     is_seat = queue == parts.holder.seat.name

@@ -7,8 +7,9 @@ from temporalio.common import RetryPolicy
 
 from remit.activities.admission import Admitted, Application
 from remit.activities.requests import Ending, literal
+from remit.policies.compute import Cap
 from remit.workflows.control import Ended
-from remit.workflows.state import Progress, Start
+from remit.workflows.state import GateState, Progress, Start
 
 
 def carried(start: Start) -> Progress:
@@ -18,17 +19,31 @@ def carried(start: Start) -> Progress:
 
 async def admit(start: Start, progress: Progress) -> None:
     """Raises `Ended` for a mission that this worker does not run."""
+    admitted = await _apply(Application(terms=None if _is_continued() else start.terms))
+    if admitted.refusal:
+        raise Ended(Ending(status="derailed", reason=literal(admitted.refusal)))
+    progress.gate.on_team, progress.gate.ceiling = admitted.on_team, admitted.answerers
+
+
+async def heed_ceiling(gate: GateState) -> tuple[Cap, ...]:
+    """Takes its `attention`, and returns its caps. A worker may have restarted with another."""
+    if not gate.on_team:
+        return ()
+    admitted = await _apply(Application(running=True))
+    gate.ceiling = admitted.answerers
+    return admitted.caps
+
+
+async def _apply(application: Application) -> Admitted:
     admitted: Admitted = await workflow.execute_local_activity(
         "admit",
-        Application(terms=None if _is_continued() else start.terms),
+        application,
         result_type=Admitted,
         start_to_close_timeout=timedelta(minutes=1),
         retry_policy=RetryPolicy(maximum_interval=timedelta(seconds=3)),
         local_retry_threshold=timedelta(seconds=1),
     )
-    if admitted.refusal:
-        raise Ended(Ending(status="derailed", reason=literal(admitted.refusal)))
-    progress.ceiling_caps, progress.gate.ceiling = admitted.caps, admitted.answerers
+    return admitted
 
 
 def _is_continued() -> bool:

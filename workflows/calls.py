@@ -19,6 +19,7 @@ from remit.definitions.answers import Ask, ask_id
 from remit.definitions.flow import Retries, Step
 from remit.definitions.terms import Terms
 from remit.policies.compute import Bound, Cap, Spend, exhausted
+from remit.workflows.admission import heed_ceiling
 from remit.workflows.control import Control, Ended
 from remit.workflows.family import Family
 from remit.workflows.gate import Gate
@@ -98,7 +99,7 @@ class Calls:
     async def afford(self, *draws_on: Bound) -> None:
         """For what the workflow spends by itself. The interceptor checks each activity."""
         progress = self._progress
-        caps = (*progress.ceiling_caps, *self._terms.caps)
+        caps = (*await heed_ceiling(progress.gate), *self._terms.caps)
         while cap := exhausted(caps, progress.spend, progress.renewals, draws_on):
             await self._renew(cap, progress.spend)
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from temporalio import workflow
-from temporalio.common import WorkflowIDReusePolicy
+from temporalio.common import SearchAttributePair, TypedSearchAttributes, WorkflowIDReusePolicy
 from temporalio.exceptions import FailureError
 
 from remit.activities.requests import Awaited
@@ -58,12 +58,16 @@ class Family:
 
     async def _start(self, child: Awaited) -> None:
         self._progress.children.append(child.mission)
+        # The namespace has those that this workflow has.
+        own = {pair.key.name: pair.key for pair in workflow.info().typed_search_attributes}
+        pairs = [SearchAttributePair(own[n], text) for n, text in child.keywords if n in own]
         try:
             handle = await workflow.start_child_workflow(
                 MISSION_WORKFLOW,
                 child.opening,
                 id=child.mission,
                 static_summary=f"child of {workflow.info().workflow_id}",
+                search_attributes=TypedSearchAttributes(pairs),
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                 # So that the server stops it, should this workflow be terminated.
                 parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,

@@ -4,7 +4,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from remit.activities.requests import Opening, Ref
 from remit.definitions.answers import Ask, Resolution
-from remit.policies.compute import Answerers, Cap, Spend
+from remit.policies.compute import Answerers, Spend
 
 
 class State(BaseModel):
@@ -34,6 +34,7 @@ class GateState(State):
     grants: list[Resolution] = Field(default_factory=list)
     resolved: list[Resolution] = Field(default_factory=list)
     ignored: dict[str, str] = Field(default_factory=dict)
+    on_team: bool = False
     ceiling: Answerers | None = None
     """What the worker's ceiling allows, if it has one."""
     agent_answers: int = 0
@@ -54,7 +55,6 @@ class Talk(State):
 class Progress(State):
     spend: Spend = Field(default_factory=Spend)
     renewals: dict[str, int] = Field(default_factory=dict)
-    ceiling_caps: tuple[Cap, ...] = ()
     steps: int = 0
     idle_steps: int = 0
     """Tasks since a model or tool last answered."""

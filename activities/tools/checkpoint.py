@@ -109,6 +109,11 @@ class Checkpoint:
             return Judged(tool, args, call, verdict, context)
         ungated = tool.toolset == "mission" and tool is not START
         verdict = _UNGATED if ungated else context.judge.judge(call, context.root)
+        if ceiling := mission.stacks[task.id].ceiling:
+            said = ceiling.judge(call, context.root)
+            # What it cannot check, it has not asked about.
+            if said.action is Action.ALLOW or said.rule == "caution":
+                context = replace(context, unasked=ceiling, argv=said.argv)
         if verdict.action is Action.ALLOW:
             cleared = replace(context, argv=verdict.argv)
             if not (tool.caution and (doubt := await tool.caution(args, cleared))):

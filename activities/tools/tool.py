@@ -70,6 +70,9 @@ class Context:
     last_seen: Callable[[str], Awaitable[Seen | None]]
     approved: bool = False
     """A person approved this very call, or the mission runs with `--auto`."""
+    unasked: Judge | None = None
+    """The worker's ceiling, if it allows this call outright. An approval, which the firer may have
+    given, then opens nothing that the ceiling keeps shut."""
     argv: tuple[str, ...] | None = None
     """`Verdict.argv`."""
     write_run: bool = False

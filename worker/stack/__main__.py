@@ -22,15 +22,13 @@ from remit.definitions.servers import Backend, McpServer
 from remit.store.database import Database, NewerSchema, StoreDown
 from remit.store.registry import Registry
 from remit.store.standing import standing_variables
-from remit.worker.dispatch.dispatcher import dispatching
-from remit.worker.holding import holding
 from remit.worker.logs import log_to_stderr
-from remit.worker.process import polling, stop_signals
+from remit.worker.process import stop_signals
 from remit.worker.stack import handover
 from remit.worker.stack.embedded import TASK_QUEUE, Stack
 from remit.worker.stack.home import Home
 from remit.worker.stack.programs import Unavailable
-from remit.worker.wiring import assemble, build_worker
+from remit.worker.wiring import assemble, working
 
 _WATCH_S = 2
 
@@ -49,9 +47,7 @@ async def serve(home: Home, bwrap: Path | None) -> None:
     take_keys = partial(_take_keys, identity, database, keys)
     async with (
         assemble(database, sandbox, keys, home) as parts,
-        holding(client, parts.holder),
-        polling([build_worker(client, q, parts) for q in (TASK_QUEUE, parts.holder.seat.name)]),
-        dispatching(client, database, keys),
+        working(client, [TASK_QUEUE], parts),
         await asyncio.start_unix_server(take_keys, handover.address(home), limit=1 << 22),
     ):
         log.info("worker started", pid=os.getpid())

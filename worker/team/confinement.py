@@ -12,10 +12,7 @@ from remit.activities.limits import Limits
 from remit.activities.sandbox.job import Job, Running
 from remit.activities.sandbox.network import Guard, Hosts, Refused, canonical, split
 from remit.activities.sandbox.sandbox import Sandbox
-from remit.activities.tools.call import CLEARED_CALL
 from remit.policies.containment import under
-from remit.policies.judge import Judge
-from remit.policies.verdicts import Action
 from remit.worker.team.servers import Team
 
 _TEMPORAL_PORT = 7233
@@ -66,35 +63,13 @@ class TeamSandbox(Sandbox):
         reads = [read for read in job.reads if self._may_show(read, workspace)]
         writes = [write for write in job.stay.writes if self._may_show(write, workspace, True)]
         stay = replace(job.stay, writes=writes)
-        job = replace(job, search_path=os.pathsep.join(path), reads=reads, stay=stay)
-        return self._under_ceiling(job)
+        if limits.ceiling and job.hosts:
+            job = replace(job, hosts=(*job.hosts, limits.ceiling.envelope.network.hosts or ("*",)))
+        return replace(job, search_path=os.pathsep.join(path), reads=reads, stay=stay)
 
     def _may_show(self, path: str, workspace: str, writable: bool = False) -> bool:
         real = os.path.realpath(os.path.join(workspace, path))
         return under(real, workspace) or (not writable and self._limits.shows(real))
-
-    def _under_ceiling(self, job: Job) -> Job:
-        if not (ceiling := self._limits.ceiling) or not (pin := self._limits.ceiling_pin):
-            return job
-        listed = ceiling.envelope.network.hosts
-        if not _approved_below(pin.name):
-            return replace(job, hosts=(*job.hosts, listed or ("*",)) if job.hosts else ())
-        # An approval opens the network and the masks, but not a ceiling's that never asked.
-        job = replace(job, hosts=(*job.hosts, listed) if job.hosts else ())
-        if job.git_tool:
-            return job
-        judge = Judge([(pin.name, ceiling.envelope)], job.search_path, job.root.path)
-        shown = (path for path in job.shown if judge.withheld(path) is Action.ALLOW)
-        return replace(job, shown=frozenset(shown), reads_history=False)
-
-
-def _approved_below(ceiling: str) -> bool:
-    """Whether the running call was approved on an ask that was not the ceiling's."""
-    if not (cleared := CLEARED_CALL.get(None)) or not cleared.judged.context.approved:
-        return False
-    verdict = cleared.judged.verdict
-    asked = verdict.envelope == ceiling and verdict.rule != "caution"
-    return not asked and not any(rule.startswith(f"{ceiling}:") for rule in verdict.also_asking)
 
 
 def _credentials(team: Team) -> list[str]:

@@ -16,10 +16,8 @@ from remit.activities.redaction import Redactor
 from remit.policies.problems import Invalid
 from remit.store.database import Database, StoreDown
 from remit.store.workers import RENEW_S, Presence, Workers
-from remit.worker.dispatch.dispatcher import dispatching
-from remit.worker.holding import holding
 from remit.worker.logs import log_to_stderr
-from remit.worker.process import polling, stop_signals
+from remit.worker.process import stop_signals
 from remit.worker.stack import programs
 from remit.worker.stack.programs import Unavailable
 from remit.worker.team.confinement import TeamSandbox
@@ -27,7 +25,7 @@ from remit.worker.team.health import Health, Metrics, forwarded_logs, responder
 from remit.worker.team.meters import Meters
 from remit.worker.team.orders import Options, keys_of, listen_address, queues_of
 from remit.worker.team.servers import CODEC_KEY, Team
-from remit.worker.wiring import assemble, build_worker
+from remit.worker.wiring import assemble, working
 
 _GRACE_S = 15
 """After the drain: for calls to be ended, where the servers may be out of reach."""
@@ -77,11 +75,7 @@ async def serve(team: Team, options: Options, limits: Limits) -> None:
             assemble(database, sandbox, keys, team.home, limits)
         )
         meters = Meters(runtime.metric_meter)
-        if limits.pools:
-            queues = (*queues, parts.holder.seat.name)
-            await closing.enter_async_context(holding(client, parts.holder))
-        workers = [build_worker(client, q, parts, options.drain_s, [meters]) for q in queues]
-        async with polling(workers), dispatching(client, database, keys):
+        async with working(client, queues, parts, bool(limits.pools), options.drain_s, [meters]):
             await _probe(health, "postgres", roll.renew(presence))
             del health.faults["worker"]
             log.info("worker started", **presence.model_dump(mode="json"), ports=ports[:1])

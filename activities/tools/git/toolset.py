@@ -8,7 +8,7 @@ from typing import Any
 from remit.activities.tools.files.access import AtPath
 from remit.activities.tools.git import read as git_read
 from remit.activities.tools.git import write as git_write
-from remit.activities.tools.git.repository import TOOLSET, Git
+from remit.activities.tools.git.repository import TOOLSET, Git, listing
 from remit.activities.tools.tool import A, Context, Output, Preview, Tool, ToolError
 
 
@@ -28,13 +28,22 @@ def _changing(
     arguments: type[A],
     plan: Callable[[A, Git], Awaitable[git_write.Plan]],
 ) -> Tool[A]:
-    async def run(args: A, context: Context) -> Output:
+    async def prepare(args: A, context: Context) -> tuple[Git, git_write.Plan]:
         git = await _writable(context)
-        return Output(value=git.report(await (await plan(args, git)).apply()))
+        planned = await plan(args, git)
+        if context.approved and (ceiling := context.unasked):
+            if kept := sorted(filter(ceiling.withheld, git.named)):
+                raise ToolError(f"the worker's ceiling withholds {listing(kept)}. Leave that out")
+            if doubt := await caution(args, replace(context, judge=ceiling, approved=False)):
+                raise ToolError(f"the worker's ceiling does not allow this, since {doubt}")
+        return git, planned
+
+    async def run(args: A, context: Context) -> Output:
+        git, planned = await prepare(args, context)
+        return Output(value=git.report(await planned.apply()))
 
     async def preview(args: A, context: Context) -> Preview:
-        git = await _writable(replace(context, approved=True))
-        planned = await plan(args, git)
+        git, planned = await prepare(args, replace(context, approved=True))
         return Preview(summary=planned.summary, text=git.report(await planned.describe()).rstrip())
 
     async def caution(args: A, context: Context) -> str | None:

@@ -32,6 +32,7 @@ from remit.activities.tools.tool import (
 )
 from remit.policies.containment import Escape, under
 from remit.policies.durations import format_duration, parse_duration
+from remit.policies.judge import Judge
 from remit.policies.trust import resolve
 from remit.policies.verdicts import Action
 
@@ -100,6 +101,9 @@ async def preview(args: Command, context: Context) -> Preview:
         facts.append(f"It can read these files of installed packages: {listing(packaged)}.")
     secretive = await context.sandbox.secretive(job, await _find(job, context))
     for repository, held in secretive.items():
+        if not job.reads_history:
+            facts.append(f"The worker's ceiling hides {_history_of(repository, job)} from it.")
+            continue
         facts.append(f"It can read {_history_of(repository, job)}, which {held}.")
         paths = (os.path.relpath(f"{repository.top}/{name}", job.root.path) for name in held.paths)
         if denied := [path for path in paths if job.judge.withheld(path) is Action.DENY]:
@@ -117,6 +121,8 @@ async def caution(args: Command, context: Context) -> str | None:
         return None
     if (job := await _job(args, context)).reads_history:
         return None
+    if context.unasked and await _hides_history(context.unasked, job, context):
+        return None  # no answer would open it
     found = await _find(job, context)
     for repository, held in (await context.sandbox.secretive(job, found)).items():
         top = repository.top
@@ -149,11 +155,34 @@ async def _job(args: Command, context: Context) -> Job:
         reads_history=approved,
         writes_git=not context.write_run and (approved or text.only_changes_git),
     )
-    if not approved and text.only_lists and await _runs_only_git(job, context):
+    if ceiling := context.unasked if approved else None:
+        job = await _held_to(ceiling, job, text, context)
+    if not job.reads_history and text.only_lists and await _runs_only_git(job, context):
+        ceiling = None  # it needs no approval for this
         job = replace(job, reads_history=True, env=_NO_PROGRAMS)
     if not job.reads_history or not context.judge.hosts:
         return job
-    return replace(job, shown=await _unmasked(text, job, context))
+    opened = await _unmasked(text, job, context)
+    kept = {path for path in opened if ceiling and ceiling.withheld(path.rstrip("/"))}
+    return replace(job, shown=opened - kept)
+
+
+async def _held_to(ceiling: Judge, job: Job, text: CommandText, context: Context) -> Job:
+    """Takes back what an approval opened and the ceiling keeps shut."""
+    found = await _find(job, context)
+    git_dirs = (os.path.relpath(path, job.root.path) for path in found.paths(Sign.GIT_DIRECTORY))
+    walled = any(map(ceiling.walled_tree, (".git", *git_dirs)))
+    return replace(
+        job,
+        hosts=(*job.hosts, *ceiling.hosts) if job.hosts else (),
+        reads_history=not await _hides_history(ceiling, job, context),
+        writes_git=job.writes_git and (text.only_changes_git or not walled),
+    )
+
+
+async def _hides_history(ceiling: Judge, job: Job, context: Context) -> bool:
+    alone = replace(job, judge=ceiling)
+    return bool(await context.sandbox.secretive(alone, await _find(alone, context)))
 
 
 async def _runs_only_git(job: Job, context: Context) -> bool:
