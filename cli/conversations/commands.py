@@ -78,7 +78,7 @@ class Menu:
 
     def _policies(self, start: str) -> list[Choice]:
         return [
-            Choice(f"--policy {name}", f"envelope ({source})", f"/mission --policy {name} ")
+            Choice(f"--policy {name}", f"An envelope ({source})", f"/mission --policy {name} ")
             for name, source in self._envelopes.items()
             if name.startswith(start)
         ]

@@ -18,6 +18,7 @@ from remit.cli.conversations.events import (
     Asked,
     Closed,
     Event,
+    Noted,
     Prompted,
     Resolved,
     Spoke,
@@ -126,8 +127,11 @@ class Conversation:
         for asked in list(self.asks.values()):
             await show(asked)
         await self._stored.wait()
+        mission = await self._remit.missions.get(self.id)
+        if why := await self._remit.unserved(mission):
+            await show(Noted(text=why, tone="warning"))
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(relay(self._feed.own(await self._remit.missions.get(self.id))))
+            tasks.create_task(relay(self._feed.own(mission)))
             tasks.create_task(relay(self._feed.missions()))
             while True:
                 await asyncio.sleep(0.5)

@@ -51,10 +51,10 @@ class Feed:
     async def earlier(self, limit: int) -> list[Event]:
         """The page ahead of the last one. An ask shows there once it is resolved."""
         entries = await self._store.entries_before(self._id, self._first, limit)
+        page = _dated(await self._reader.read(entries))
         self.exhausted = len(entries) < limit
         self._first = entries[0].seq if entries else self._first
         start = 0 if self.exhausted else _time(entries[0])
-        page = _dated(await self._reader.read(entries))
         page += [dated for dated in self._unpaged if dated[0] >= start]
         self._unpaged = [dated for dated in self._unpaged if dated[0] < start]
         page.sort(key=itemgetter(0))

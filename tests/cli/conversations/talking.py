@@ -53,7 +53,7 @@ def within(terminal, work):
 
 
 async def until(condition, explain=lambda: ""):
-    deadline = time.monotonic() + 20 + 0*PATIENCE_S
+    deadline = time.monotonic() + PATIENCE_S
     while True:
         result = condition()
         if result := (await result if inspect.isawaitable(result) else result):

@@ -1,0 +1,1 @@
+"""beam, the terminal client."""
