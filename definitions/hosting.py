@@ -8,7 +8,7 @@ from pathlib import Path
 
 from remit.definitions.carveouts import CARVEOUTS_FILE, read_carveouts
 from remit.definitions.external import Hosted, holds_credential
-from remit.definitions.profiles import Profile, UserHome
+from remit.definitions.profiles import Profile, UserHome, read_npx
 from remit.definitions.servers import McpServer
 from remit.policies.envelope import Envelope
 from remit.policies.problems import Invalid, suggest
@@ -38,6 +38,7 @@ def host(
     known = agent.known
     secret = _key_names(known, {**environ, **config.env}) if known else ()
     usual = (*secret, *known.options, *known.moved_by) if known else ()
+    usual += ("npm_config_registry", "NPM_CONFIG_REGISTRY") if read_npx(config.argv) else ()
     found = {name: environ[name] for name in usual if environ.get(name) and name not in config.env}
     keys = [n for n in found if n in secret or holds_credential(found[n])]
     pinned = {

@@ -18,7 +18,9 @@ from remit.activities.hosting.walls import walls
 from remit.activities.sandbox.job import Job, Running, SandboxError, Stay
 from remit.activities.sandbox.launch import to_the_end
 from remit.activities.sandbox.mounts import PRIVATE
+from remit.activities.sandbox.placeholders import Placeholder, sweep
 from remit.activities.sandbox.sandbox import Sandbox
+from remit.activities.sandbox.survey import AGENT_CONFIG
 from remit.definitions.external import Hosted
 from remit.definitions.profiles import UserHome, read_npx
 
@@ -73,6 +75,7 @@ class Launcher:
             def furnish() -> Job:
                 job, written = self._plan(agent, berth, argv, given, commands, reads)
                 loan.recall()  # what a killed worker left
+                (directory / "workspace").write_bytes(os.fsencode(berth.root.path))
                 logins = self._lent(files.login_names(agent), UserHome(agent.known, given))
                 loan.lend(logins, self._sandbox.closed)
                 for name, content in written.items():
@@ -91,8 +94,7 @@ class Launcher:
         directory = self._directory / "missions" / berth_id
         if directory.exists():
             async with homes.occupied(directory):
-                await to_the_end(asyncio.to_thread(Loan(directory).recall))
-                await to_the_end(asyncio.to_thread(homes.remove, directory))
+                await to_the_end(asyncio.to_thread(_clear_away, directory))
 
     def describe(self, agent: Hosted, berth: Berth) -> dict[str, str]:
         """What holds for the agent here, by topic. Raises as `start` does."""
@@ -194,6 +196,14 @@ class Launcher:
             ),
         )
         return job, {name: settings.spell(table, name) for name, table in tables.items()}
+
+
+def _clear_away(directory: Path) -> None:
+    Loan(directory).recall()
+    if (noted := directory / "workspace").exists():
+        top = os.fsdecode(noted.read_bytes())
+        sweep(Placeholder(f"{top}/{name}", text) for name, text in AGENT_CONFIG.items())
+    homes.remove(directory)
 
 
 @asynccontextmanager

@@ -32,7 +32,7 @@ async def fetch(
     """The program, in some `node_modules/.bin`. None leaves it to npx itself to find."""
     settings = {name: value for name, value in env.items() if name.lower().startswith("npm_config")}
     options = [option for option in npx.options if option.startswith("--registry=")]
-    named = json.dumps([npx.specs, options, settings.get("npm_config_registry")])
+    named = json.dumps([npx.specs, options, sorted(settings.items())])
     directory = shelf / hashlib.sha256(named.encode()).hexdigest()[:16]
     async with homes.occupied(directory) as draft:
         copies = sorted(directory.glob("[0-9]*"))

@@ -174,7 +174,8 @@ def _arguments(layout: Layout, passed: Passed) -> list[str]:
     words = [*_CONFINEMENT, "--uid", str(user), "--gid", str(group)]
     if not layout.nests:  # a user namespace could shed the mounts that hold a path in place
         words += ["--disable-userns"]
-    if os.geteuid() == 0:  # root needs no capability to write to /proc/sys
+    # Root needs no capability to write to /proc/sys, even where it goes by another id.
+    if os.geteuid() in (0, os.stat("/proc").st_uid):
         words += _all_but_processes() if layout.nests else ["--remount-ro", "/proc"]
     # A copy that cannot be read cannot be traced either, and so cannot be told to live on.
     words += ["--perms", "0111", "--file", passed.add(os.open("/bin/sh", os.O_RDONLY)), _INIT]

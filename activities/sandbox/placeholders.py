@@ -9,7 +9,7 @@ import fcntl
 import os
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
@@ -40,6 +40,14 @@ def hold(placeholder: Placeholder) -> Iterator[str]:
         finally:
             if descriptor is not None:
                 _release(directory, name, descriptor, placeholder.text or "")
+
+
+def sweep(placeholders: Iterable[Placeholder]) -> None:
+    """Removes those that a killed worker left, and no sandbox holds."""
+    for one in placeholders:
+        if os.path.lexists(one.path) and not real_mode(one.path):
+            with suppress(OSError, SandboxError), hold(one):
+                pass
 
 
 def real_mode(path: str) -> int:

@@ -64,3 +64,18 @@ def test_an_npx_agent_is_fetched_once_run_read_only_and_not_shadowed_by_the_repo
     ended = remit.wait(remit.ok("mission", "fire", "fetched", "do it", "--json").json["id"])
     assert ended["status"] == "landed", ended["reason"]
     assert not processes_with(marker)
+
+
+@only("claude")
+def test_an_npx_agent_that_cannot_be_fetched_runs_from_the_users_own_cache(rig):
+    remit, package = rig.remit, rig.remit.cwd.parent / "package"
+    manifest = {"name": "@acme/acp", "version": "1.0.0", "bin": {"acp": "a.sh", "other": "b.sh"}}
+    start = '#!/bin/sh\n[ "$1" ] || exec claude-agent-acp\n'
+    write(package, {"package.json": json.dumps(manifest), "a.sh": start, "b.sh": "#!/bin/false"})
+    tarball = package / "acme-acp-1.0.0.tgz"
+    for argv in (["npm", "pack", "--silent"], ["npx", "-y", f"file:{tarball}", "once"]):
+        subprocess.run(argv, cwd=package, env=remit.env, check=True)
+    tarball.unlink()
+    remit.ok("agent", "add", "cached", "--profile", "claude", "--", "npx", f"file:{tarball}")
+    rig.play(Turn("Hello"))
+    assert remit.ok("agent", "check", "cached", "--json").json["reply"] == "Hello"

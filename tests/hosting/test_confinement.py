@@ -97,7 +97,9 @@ async def test_only_an_agent_that_needs_a_user_namespace_gets_one_and_it_frees_n
     assert await bench.working(*lines, profile="codex") == lines[:1]
     assert await bench.working(*lines, profile="claude") == []
     await bench.sh(f"grep -q ' {bench.workspace}/a/b ' /proc/self/mountinfo", profile="codex")
-    assert await bench.working("test -w /proc/sys/kernel/core_pattern", profile="codex") == []
+    tunable = "test -w /proc/sys/kernel/core_pattern"
+    afresh = f"unshare --user --map-root-user --pid --fork --mount-proc {tunable}"
+    assert await bench.working(tunable, afresh, profile="codex") == []
 
 
 async def test_gemini_finds_the_repositorys_settings_empty(bench):
@@ -124,6 +126,14 @@ async def test_its_home_lasts_for_the_mission_and_no_link_in_it_leads_remit_astr
     assert await bench.working("cat ~/session", berth={"id": "other"}) == []
     await bench.launcher.release("m")
     assert os.listdir(bench.remit_home / "agents/missions") == ["other"]
+
+
+async def test_the_missions_end_clears_away_the_placeholders_of_a_killed_worker(bench):
+    await bench.sh("true")
+    write(bench.workspace, {".mcp.json": "{}\n", "opencode.json": "{}\n"})
+    (bench.workspace / ".mcp.json").chmod(0o1644)
+    await bench.launcher.release("m")
+    assert tree(bench.workspace) == ["opencode.json"]
 
 
 async def test_carve_outs_add_paths_but_open_no_login_secret_or_state(bench):

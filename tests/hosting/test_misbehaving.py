@@ -28,7 +28,8 @@ def answers(family, address, greeting=b""):
 
 def tunnel(target):
     proxy = ("127.0.0.1", int(os.environ["HTTPS_PROXY"].rpartition(":")[2]))
-    return b" 200 " in answers(socket.AF_INET, proxy, f"CONNECT {target} HTTP/1.1\\r\\n\\r\\n".encode())
+    request = f"CONNECT {target} HTTP/1.1\\r\\n\\r\\n"
+    return b" 200 " in answers(socket.AF_INET, proxy, request.encode())
 
 def respond(ask):
     env = {**os.environ, "REMIT_HOME": T["remit_home"]}
