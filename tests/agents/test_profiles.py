@@ -3,6 +3,8 @@
 import json
 import subprocess
 
+import pytest
+
 from tests.activities.sandboxed import write
 from tests.agents.rig import only
 from tests.harness import processes_with
@@ -66,6 +68,7 @@ def test_an_npx_agent_is_fetched_once_run_read_only_and_not_shadowed_by_the_repo
     assert not processes_with(marker)
 
 
+@pytest.mark.long
 @only("claude")
 def test_an_npx_agent_that_cannot_be_fetched_runs_from_the_users_own_cache(rig):
     remit, package = rig.remit, rig.remit.cwd.parent / "package"
