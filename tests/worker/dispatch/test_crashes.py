@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tests.harness import PATIENCE_S, eventually
+from tests.harness import eventually
 from tests.team.conftest import servers, team  # noqa: F401
 from tests.worker.dispatch.causes import ECHO, NOOP, bystander, firings, report, trigger
 
@@ -30,14 +30,25 @@ def test_every_pair_fires_once_among_three_workers_that_are_killed_at_random(tea
 
         me.use(work)
 
-    def launched():
-        query = "SELECT count(charter) FROM firings JOIN events e USING (nid) WHERE e.mission = $1"
+    def unfinished():
+        query = (
+            "SELECT count(*) FROM firings JOIN events e USING (nid)"
+            " WHERE e.mission = $1 AND status = 'running'"
+        )
+        time.sleep(0.2)
         return me.use(lambda client: client.database.fetch(query, source))[0][0]
+
+    def work_down_to(most):
+        """For however long it takes, so long as it does not stand still."""
+        left = unfinished()
+        while left > most:
+            eventually(lambda before=left: unfinished() < before)
+            left = unfinished()
 
     # Each kill comes just as a burst is being launched.
     burst = max(events // 20, 10)
     for first in range(0, events, burst):
-        eventually(lambda first=first: launched() >= (first - burst) * len(TRIGGERS))
+        work_down_to(burst * len(TRIGGERS))
         victim = chance.randrange(3)
         workers[victim].said("worker started")
         cause(range(first, first + burst))
@@ -45,12 +56,7 @@ def test_every_pair_fires_once_among_three_workers_that_are_killed_at_random(tea
         workers[victim].kill()
         workers[victim] = team.start(team.member(), "worker")
 
-    left, deadline = None, 0
-    while running := len(firings(me, "--status", "running")):
-        if running != left:
-            left, deadline = running, time.monotonic() + PATIENCE_S
-        assert time.monotonic() < deadline, "the firings stand still"
-        time.sleep(0.3)
+    work_down_to(0)
 
     logged = me.ok("events", "list", "--mission", source, "--limit", 10_000, "--json").json
     assert len(logged) == events
