@@ -66,21 +66,19 @@ async def check_out(remit: "Remit", prefix: str, directory: Path, as_json: bool)
     from remit.activities.clones.sources import source_of
     from remit.activities.limits import Unserved
     from remit.activities.sandbox.network import Guard
-    from remit.activities.sandbox.protection import has_sealed_name
     from remit.activities.worktrees.git import GitError
 
     repo, clone = await _find(remit, prefix)
     if os.path.lexists(directory) or not directory.parent.is_dir():
         raise Invalid(f"{directory} exists, or its parent does not. Name a new directory.")
-    # Here git runs unconfined, and would obey the settings and hooks of a nested repository.
     saved = await Clones(remit.database).snapshot(clone.mission)
-    snapshot = [one for one in saved if not has_sealed_name(one.path.removeprefix(".git"))]
+    snapshot = [one for one in saved if not _is_nested(one.path)]
     with tempfile.TemporaryDirectory(dir=directory.parent.resolve()) as scratch:
         checkout = Checkout("git", Path(scratch, "clone"), clone.commit)
         try:
             source = await source_of(repo, "git", None, Guard())
             await source.fetch(clone.commit, Path(scratch, "source"))
-            checkout.create(Path(scratch, "source"), snapshot, clone.epoch)
+            checkout.create(Path(scratch, "source"), snapshot)
         except (GitError, Unserved) as error:
             raise Invalid(f"{repo} cannot be cloned: {error}.") from None
         checkout.path.rename(directory)
@@ -102,6 +100,12 @@ async def _find(remit: "Remit", prefix: str) -> tuple[Repo, Clone]:
     if not clone or clone.state == "cloning":
         raise Invalid(f"mission {first} has made no clone. See `remit mission show {first}`.")
     return charter.repo, clone
+
+
+def _is_nested(path: str) -> bool:
+    """Here git runs unconfined, and would obey the settings and hooks of a nested repository."""
+    first, *rest = path.casefold().split("/")
+    return ".git" in rest or (first == ".git" and (path[:4] != first or rest[:1] == ["modules"]))
 
 
 def _about(repo: Repo, clone: Clone) -> dict[str, str]:

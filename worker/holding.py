@@ -44,6 +44,8 @@ class _Inbound(ActivityInboundInterceptor):
         if activity.info().activity_type == "open_clone":
             return await self.next.execute_activity(input)
         hold, task = self._holds.get(mission_id()), asyncio.current_task()
+        if hold and not hold.checkout.path.is_dir():
+            hold.lost = True  # someone has deleted it, and it is made anew
         if hold and task and not hold.lost:
             HOLD.set(hold)
             hold.running.add(task)
@@ -123,11 +125,13 @@ def _is_wanted(clone: Clone | None, seat: str) -> bool:
 
 async def _give_up(holder: Holder, first: str) -> None:
     if _is_wanted(clone := await holder.clones.get(first), holder.seat.name):
-        return None
+        return
     await holder.let_go(first)
-    if clone and clone.seat != holder.seat.name:
-        log.warning("clone taken over", mission=first)
+    is_ours = clone and clone.seat == holder.seat.name
     # Its workflow was terminated, and its changes are still to be stored.
-    elif clone and (hold := await holder.resume(clone)):
-        return await holder.close(hold)
-    await asyncio.to_thread(holder.seat.clear, first)
+    if clone and is_ours and (hold := await holder.resume(clone)):
+        await holder.close(hold)
+    else:
+        await asyncio.to_thread(holder.seat.clear, first)
+    if clone and not is_ours:
+        log.warning("clone taken over", mission=first)

@@ -5,14 +5,13 @@ import os
 import stat
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from remit.activities.clones import files
 from remit.activities.worktrees import snapshots
 from remit.activities.worktrees.capture import MAX_BYTES as MAX_PATCH_BYTES
-from remit.activities.worktrees.git import GitError, TooLarge
+from remit.activities.worktrees.git import TooLarge
 from remit.activities.worktrees.snapshots import Blob, Stamp
 from remit.activities.worktrees.worktree import Worktree
 from remit.store.clones import Saved
@@ -45,13 +44,16 @@ class Checkout:
         self._stored: dict[str, Stamp] = {}
         """The workspace as the snapshot has it."""
 
-    def create(self, source: Path, snapshot: Iterable[Saved], epoch: int) -> None:
+    def create(self, source: Path, snapshot: Iterable[Saved]) -> None:
         self._tree.create(str(source))
         self._base = files.survey(self.path)
         self._tick()
         files.restore(self.path, snapshot)
         self._stored = files.survey(self.path)
         self._tick()
+
+    def mark(self, epoch: int) -> None:
+        """From here on, another process can `resume` it."""
         draft = self._mark.with_suffix(".new")
         draft.write_text(json.dumps(Mark(epoch, _boot(), self._base)))
         draft.replace(self._mark)
@@ -93,7 +95,7 @@ class Checkout:
     def stored(self, delta: Delta) -> None:
         self._stored = delta.stamps
 
-    def patch(self) -> bytes:
+    def patch(self, indexed: Iterable[str] = ()) -> bytes:
         """From the commit to the files, but for new ones that git ignores. Raises `TooLarge`."""
         now, tracked = files.survey(self.path), snapshots.listing(self.git, self.commit)
         touched = {
@@ -101,7 +103,7 @@ class Checkout:
             for path, stamp in now.items()
             if stamp.git_mode and stamp != self._base.get(path) and ".git" not in path.split("/")
         }
-        touched -= self._ignored(touched - tracked.keys(), now)
+        touched -= self._ignored(touched.difference(tracked, indexed), now)
         if sum(now[path].size for path in touched) > MAX_PATCH_BYTES:
             raise TooLarge(f"the changed files are over {MAX_PATCH_BYTES >> 20} MiB")
         contents = {path: snapshots.content(self.path, path, now[path]) for path in touched}
@@ -118,15 +120,10 @@ class Checkout:
         return self.git("diff-tree", *style, self.commit, tree, limit=2 * MAX_PATCH_BYTES)
 
     def _ignored(self, paths: set[str], now: dict[str, Stamp]) -> set[str]:
-        """A file that the agent has made git track is not."""
         for folder in ("", *(path for path, stamp in now.items() if stat.S_ISDIR(stamp.mode))):
             if (rules := self.path / folder / ".gitignore").is_fifo():
                 rules.unlink()  # git would wait for a writer
         git = self.git.within(self.path)
-        if ".git/index" in now and stat.S_ISREG(now[".git/index"].mode):
-            with suppress(GitError):
-                index = git.using(GIT_INDEX_FILE=self.path / ".git/index")
-                paths = paths.difference(index.names("ls-files", "-z"))
         asked = os.fsencode("".join(f"./{path}\0" for path in paths))
         said = git.names("check-ignore", "--no-index", "-z", "--stdin", stdin=asked, lenient=True)
         return {path[2:] for path in said}

@@ -22,26 +22,15 @@ _VANISHED = (FileNotFoundError, NotADirectoryError)
 def survey(top: Path) -> dict[str, Stamp]:
     """Every file, link and directory, those of `.git` too. No file is read."""
     found, pending = {}, [""]
+    top.stat()  # or a clone that was deleted would pass for one whose files were
     while pending:
         prefix = pending.pop()
         with suppress(*_VANISHED), os.scandir(f"{top}/{prefix}") as entries:
             for entry in entries:
-                path = prefix + entry.name
-                try:
-                    s = entry.stat(follow_symlinks=False)
-                except _VANISHED:
-                    continue
-                if _SEALED.match(path) or _is_placeholder(entry, s.st_mode):
-                    continue
-                if stat.S_ISDIR(s.st_mode):
-                    found[path] = Stamp(s.st_mode, 0, 0, 0)
-                    if ~s.st_mode & 0o500:  # a `chmod 000` must not hide a change
-                        os.chmod(entry, stat.S_IMODE(s.st_mode) | 0o500)
-                    pending.append(f"{path}/")
-                elif _IMMUTABLE.match(path):
-                    found[path] = Stamp(s.st_mode, s.st_size, 0, 0)
-                elif stat.S_ISREG(s.st_mode) or stat.S_ISLNK(s.st_mode):
-                    found[path] = Stamp(s.st_mode, s.st_size, s.st_ino, s.st_ctime_ns)
+                if stamp := _stamp(path := prefix + entry.name, entry):
+                    found[path] = stamp
+                    if stat.S_ISDIR(stamp.mode):
+                        pending.append(f"{path}/")
     return found
 
 
@@ -93,8 +82,21 @@ def _write(path: str, saved: Saved) -> None:
     os.utime(path, ns=(saved.modified_ns, saved.modified_ns), follow_symlinks=False)
 
 
-def _is_placeholder(entry: os.DirEntry[str], mode: int) -> bool:
-    """A sandbox that is open stands these where a protected path does not exist."""
-    if not mode & stat.S_ISVTX:
-        return False
-    return not os.listdir(entry) if stat.S_ISDIR(mode) else entry.stat().st_size < 4
+def _stamp(path: str, entry: os.DirEntry[str]) -> Stamp | None:
+    """None for what no snapshot holds."""
+    if _SEALED.match(path):
+        return None
+    try:
+        s = entry.stat(follow_symlinks=False)
+        is_dir = stat.S_ISDIR(s.st_mode)
+        if is_dir and ~s.st_mode & 0o500:  # a `chmod 000` must not hide a change
+            os.chmod(entry, stat.S_IMODE(s.st_mode) | 0o500)
+        # A sandbox's placeholder, which stands where a protected path does not exist.
+        if s.st_mode & stat.S_ISVTX and (not os.listdir(entry) if is_dir else s.st_size < 4):
+            return None
+    except _VANISHED:
+        return None
+    if is_dir or _IMMUTABLE.match(path):
+        return Stamp(s.st_mode, 0 if is_dir else s.st_size, 0, 0)
+    stamp = Stamp(s.st_mode, s.st_size, s.st_ino, s.st_ctime_ns)
+    return stamp if stamp.git_mode else None

@@ -21,12 +21,15 @@ from remit.activities.journal import Journal
 from remit.activities.limits import Unserved
 from remit.activities.pinned import PinnedMissions
 from remit.activities.requests import Outcome, mission_id
+from remit.activities.sandbox.job import Job, SandboxError
 from remit.activities.sandbox.launch import to_the_end
 from remit.activities.sandbox.sandbox import Sandbox
 from remit.activities.sandbox.toolchains import trusted_program
 from remit.activities.worktrees.git import GitError, TooLarge
 from remit.definitions.repos import Repo
+from remit.policies.containment import Root
 from remit.policies.frozen import Frozen
+from remit.policies.judge import Judge
 from remit.policies.problems import Invalid
 from remit.store.clones import LEASE_S, Clone, Clones, Superseded
 from remit.store.database import Database, StoreDown
@@ -83,7 +86,8 @@ class Holder:
     async def open_clone(self, _: Frozen) -> Outcome:
         """On the holder: clones, takes over, or goes on with what is here."""
         mission = await self._pinned.get(mission_id())
-        assert (repo := mission.charter.repo)
+        repo = mission.charter.repo
+        assert repo
         async with self.lock(mission.first):
             clone = await self._clone(mission.first)
             if clone.seat != self.seat.name:
@@ -136,7 +140,7 @@ class Holder:
         """Stores its last snapshot and its patch. Only then is the clone removed."""
         first, patch = hold.first, None
         try:
-            patch = await _apart(hold.checkout.patch)
+            patch = await _apart(hold.checkout.patch, await self._indexed(hold.checkout))
             text = f"its changes are stored: remit mission diff {first}" if patch else "no changes"
         except (TooLarge, GitError, OSError) as error:
             text = f"no patch is stored: {error}. See remit mission checkout {first}"
@@ -170,6 +174,16 @@ class Holder:
                     await self._release(mission)
                 self.holds.pop(mission, None)
 
+    async def _indexed(self, checkout: Checkout) -> list[str]:
+        """What the agent's git tracks. The agent wrote that index, so it is read in the sandbox."""
+        argv = (self._git(), "-c", "core.fsmonitor=false", "ls-files", "-z")
+        root, path = Root(str(checkout.path), self._sandbox.closed), os.environ.get("PATH", "")
+        job = Job(argv, root, Judge((), ""), path, inspects=True, git_tool=True, reads_history=True)
+        with suppress(SandboxError):
+            listed = await self._sandbox.run(job, timeout=60, limit=64 << 20)
+            return os.fsdecode(listed.stdout).split("\0")
+        return []
+
     async def _create(self, repo: Repo, clone: Clone) -> Hold:
         if clone.lapse:
             raise GitError(f"its clone is gone, and left no snapshot: {clone.lapse}")
@@ -181,7 +195,7 @@ class Holder:
             else:
                 clone = await self._fetch_patiently(repo, clone, source)
             checkout, snapshot = self._checkout(clone), await self.clones.snapshot(clone.mission)
-            await _apart(checkout.create, source, snapshot, clone.epoch)
+            await _apart(checkout.create, source, snapshot)
         finally:
             await _apart(remove, source)
         who = f"worker {limits.worker}" if (limits := self._pinned.limits) else "the worker"
@@ -192,6 +206,7 @@ class Holder:
         async with self.clones.writing(clone.mission, clone.epoch) as writing:
             await writing.set("state", "working")
             await writing.connection.execute(*append_arguments(clone.mission, [note]))
+        await _apart(checkout.mark, clone.epoch)
         return Hold(clone.mission, clone.epoch, checkout)
 
     async def _fetch_patiently(self, repo: Repo, clone: Clone, into: Path) -> Clone:

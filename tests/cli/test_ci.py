@@ -30,6 +30,7 @@ from tests.harness import (
     sh,
 )
 from tests.workflows.test_delegation import ASKS, child, child_of, start
+from tests.writes.projects import project
 
 TEMPLATES = Path(__file__).parents[2] / "examples" / "ci"
 ACTIONLINT = programs.Program("actionlint", "actionlint", ">=1.7", r"^v?(\d+)\.(\d+)", (1, 7))
@@ -187,18 +188,21 @@ def test_the_templates_time_out_before_their_jobs_do():
 def test_a_templates_script_hands_a_hostile_intent_over_as_text(remit, forge):
     template = yaml.safe_load((TEMPLATES / f"{forge}.yml").read_text())
     job = template.get("remit") or {"script": [template["jobs"]["mission"]["steps"][-1]["run"]]}
-    # Its workers would clone the repository. Here the embedded stack works in place.
-    script = re.sub(r'--repo "\S+" --ref "\S+"', "", "\n".join(job["script"]))
+    script, commit = "\n".join(job["script"]), project(remit.cwd.parent / "app.git")
+    forge_url = remit.cwd.parent.as_uri()
+    ids = {"GITHUB_SERVER_URL": forge_url, "GITHUB_REPOSITORY": "app.git", "GITHUB_SHA": commit}
+    ids |= {"CI_PROJECT_URL": f"{forge_url}/app", "CI_COMMIT_SHA": commit}
     backend = remit.backend("--type", "scripted", "--script", remit.write("dialog.json", [LAND]))
     script = script.replace("-- default", f"-- {remit.write('chain-agent-ci.json', LOOP)}")
     script = script.replace("--policy", f"--json --backend {backend} --policy")
     (remit.cwd / ".remit-venv").symlink_to(Path(REMIT).parents[1])
-    ids = dict.fromkeys(["GITHUB_RUN_ID", "GITHUB_JOB", "CI_PIPELINE_ID", "CI_JOB_NAME"], "7")
+    ids |= dict.fromkeys(["GITHUB_RUN_ID", "GITHUB_JOB", "CI_PIPELINE_ID", "CI_JOB_NAME"], "7")
     env = remit.env | ids | {"INTENT": INTENT}
     ran = subprocess.run(["bash", "-eu", "-c", script], cwd=remit.cwd, env=env, capture_output=True)
     assert ran.returncode == 0, ran.stderr
     ended = json.loads(ran.stdout)
     assert (ended["intent"], ended["auto"], ended["status"]) == (INTENT, False, "landed")
+    assert remit.ledger(ended["id"], "workspace")[0]["commit"] == commit
     assert not (remit.cwd / "pwned").exists()
 
 
