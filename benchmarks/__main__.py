@@ -3,6 +3,8 @@
 import importlib
 import sys
 
-for name in sys.argv[1:] or ("steps", "commands", "verdicts", "sandbox"):
+ALL = ("steps", "commands", "verdicts", "sandbox", "acp", "writes", "clones", "audit", "beam")
+
+for name in sys.argv[1:] or ALL:
     print(f"\n== {name}", flush=True)
     importlib.import_module(f"benchmarks.{name}").main()
