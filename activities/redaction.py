@@ -51,6 +51,9 @@ _RULES = tuple(
         r"(whsec_[A-Za-z0-9+/]{24,}+=*+)",
         r"(GOCSPX-[\w-]{28})",
         r"(ya29\.[\w.-]{50,})",
+        r":(?<=\d{6}:)(AA[\w-]{32,33})(?![\w-])",  # a Telegram bot's, after its public id
+        r"/api/webhooks/\d{17,20}/([\w-]{60,})",
+        r"AccountKey=([A-Za-z0-9+/]{40,}+=*+)",
         *(name + _ASSIGNED for name in _NAMES),
         r"""(?:uthorization|UTHORIZATION)["']?[:=] ?["']?(?:[Bb]earer|[Bb]asic|[Tt]oken) +"""
         r"(?=[a-z_.-]*+[A-Z0-9])([\w.~+/=-]{8,})",
