@@ -10,7 +10,7 @@ from statistics import median
 from benchmarks.scratch import FINISH, scratch
 
 _REMIT = str(Path(sys.executable).with_name("remit"))
-_FILES, _EDITS, _ROUNDS = 20_000, 5, 5
+_FILES, _EDITS, _ROUNDS = 20_000, 5, 3
 
 
 def _history() -> bytes:
@@ -33,11 +33,13 @@ def main() -> None:
             return time.perf_counter() - began
 
         timed("git", "init", "-b", "main")
-        timed("git", "fast-import", stdin=_history())
+        timed("git", "-c", f"fastimport.unpackLimit={2 * _FILES}", "fast-import", stdin=_history())
         timed("git", "reset", "--hard")
-        print(f"{'round':5}  {'git':>6}  {'mission':>7}  {'write run':>9}  {'added':>6}  (seconds)")
-        added = []
-        for number in range(_ROUNDS):
+        print(f"{'objects':7}  {'git':>6}  {'mission':>7}  {'write run':>9}  {'added':>6} (s)")
+        added: dict[str, list[float]] = {"loose": [], "packed": []}
+        for number, kind in enumerate(kind for kind in added for _ in range(_ROUNDS)):
+            if number == _ROUNDS:
+                timed("git", "repack", "-ad")
             names = [f"d{n}/new-{number}.txt" for n in range(_EDITS)]
             edits = [{"name": "write_file", "arguments": {"path": n, "content": n}} for n in names]
             script = made.write("script.json", [{"tool_calls": edits}, FINISH])
@@ -56,9 +58,10 @@ def main() -> None:
             whole = timed(_REMIT, "write", "run", made.chain, "--task", "edit", *options)
             while any(checkouts.iterdir()):  # deleting it goes on in the background
                 time.sleep(0.05)
-            added.append(whole - mission - git)
-            print(f"{number:5}  {git:6.2f}  {mission:7.2f}  {whole:9.2f}  {added[-1]:6.2f}")
-        print(f"A write run adds {median(added):.2f} s to git's checkout and diff and the mission.")
+            added[kind].append(more := whole - mission - git)
+            print(f"{kind:7}  {git:6.2f}  {mission:7.2f}  {whole:9.2f}  {more:6.2f}")
+        medians = ", ".join(f"{median(each):.2f} s ({kind})" for kind, each in added.items())
+        print(f"To git's checkout and diff and the mission, a write run adds {medians}.")
 
 
 def _cleaned(tree: Path, names: list[str]) -> Path:

@@ -34,7 +34,7 @@ class Findings(Frozen):
     changes: tuple[Change, ...] = ()
     flagged: tuple[str, ...] = ()
     redacted: tuple[str, ...] = ()
-    """The files in which redaction altered what the agent wrote."""
+    """The files whose name or changed lines redaction altered."""
     left_out: tuple[str, ...] = ()
     """Each a path, and why."""
     notes: tuple[str, ...] = ()

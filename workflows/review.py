@@ -34,6 +34,7 @@ class Review:
 
     async def capture(self) -> None:
         """However the mission ends, before its ending is stored."""
+        await bookkeep("end_processes", Nothing())
         await bookkeep("capture_worktree", Nothing())
 
     async def wait(self) -> None:

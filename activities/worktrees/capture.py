@@ -4,6 +4,7 @@ import os
 import stat
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -43,11 +44,10 @@ class Capture:
         self._leave_out(unheld, _UNHELD)
         raw = self._git.names(*_DIFF, "-z", "--no-abbrev", self._base, tree) if tree else []
         rows = list(_rows(raw))
-        links = {c.path: snapshots.follow(self._top, c.path) for c, _ in rows if c.mode == LINK}
+        links = {c.path: snapshots.follow(self._top, c.path) for c in rows if c.mode == LINK}
         found: dict[str, Any] = {
-            "flagged": self._shown(self._flagged([change for change, _ in rows], links)),
+            "flagged": self._shown(self._flagged(rows, links)),
             "left_out": self._shown(self._omissions()),
-            "notes": self._shown(self._notes[:_LISTED]),
         }
         if outward := [path for path, target in links.items() if target is None]:
             why = f"symlink: {', '.join(outward[:5])} leads out of the worktree."
@@ -56,21 +56,26 @@ class Capture:
             return Findings(**found), b""
         style = ("-c", "core.quotePath=false", *_DIFF, "-p", "--full-index")
         whole = self._git(*style, self._base, tree, limit=MAX_BYTES)
-        patch, altered = patches.redacted(whole, self._git, self._without_secrets)
-        binary = {part.unreadable for part in patches.sections(whole)}
-        listed, redacted, nothing = [], [], "0" * len(self._base)
-        for change, blobs in rows:
-            names = {"path": self._text(change.path), "old_path": self._text(change.old_path)}
+        sections = patches.redacted(whole, self._git, self._without_secrets)
+        listed, redacted, ahead = [], [], iter(sections)
+        for change in rows:
             # A file that becomes a link, or the reverse, is a deletion and an addition.
-            pairs = (blobs, (blobs[0], nothing), (nothing, blobs[1]))[
-                : 3 if change.status == "type" else 1
-            ]
-            listed.append(change.model_copy(update={**names, "binary": bool(binary & {*pairs})}))
-            paths = f"{change.old_path}\n{change.path}"
-            redacted += [names["path"]] * (blobs[1] in altered or self._redact(paths) != paths)
-        files = tuple(change.path for change in listed)
-        found |= {"tree": tree, "files": files, "changes": listed, "redacted": redacted}
-        return Findings(**found), patch
+            parts = list(islice(ahead, 2 if change.status == "type" else 1))
+            path, binary = self._text(change.path), any(part.is_binary for part in parts)
+            shown = {"path": path, "old_path": self._text(change.old_path), "binary": binary}
+            listed.append(change.model_copy(update=shown))
+            if any(part.altered for part in parts):
+                redacted.append(path)
+            if any(part.narrowed for part in parts):
+                self._notes.append(f"Unchanged lines of {change.path} with a secret are not shown.")
+        found |= {
+            "tree": tree,
+            "files": tuple(change.path for change in listed),
+            "changes": listed,
+            "redacted": redacted,
+            "notes": self._shown(self._notes[:_LISTED]),
+        }
+        return Findings(**found), b"".join(part.header + part.hunks for part in sections)
 
     def _candidates(self) -> dict[str, bool]:
         """The files that may have changed, each with whether it is gitignored."""
@@ -90,7 +95,8 @@ class Capture:
                 self._leave_out([path], "inside a submodule")
             else:
                 touched.append(path)
-        ignored = self._ignored([path for path in touched if path not in self._tracked])
+        # The agent has a say in this, but it only leaves out what is named in the review.
+        ignored = snapshots.ignored(self._git, self._top, set(touched) - self._tracked.keys())
         made = self._set_up_directories() if ignored else ()
         kept = {}
         for path in touched:
@@ -103,16 +109,6 @@ class Capture:
             else:
                 kept[path] = path in ignored
         return kept
-
-    def _ignored(self, paths: list[str]) -> set[str]:
-        """This only ever leaves out binaries and set-up output, and each is named."""
-        if not paths:
-            return set()
-        # The dot keeps a name that starts with a colon from being read as a pattern.
-        asked = os.fsencode("".join(f"./{path}\0" for path in paths))
-        check = ("check-ignore", "--no-index", "-z", "--stdin")
-        said = self._git.within(self._top).names(*check, stdin=asked, lenient=True)
-        return {path[2:] for path in said}
 
     def _set_up_directories(self) -> tuple[str, ...]:
         """The topmost ones that the base commit does not have."""
@@ -215,8 +211,8 @@ class Capture:
         return tuple(map(self._text, texts))
 
 
-def _rows(raw: list[str]) -> Iterator[tuple[Change, tuple[str, str]]]:
-    """From `--raw -z`, each with its old and new blob."""
+def _rows(raw: list[str]) -> Iterator[Change]:
+    """From `--raw -z`, in the order of the patch."""
     words = iter(raw)
     for about in words:
         old_mode, mode, old, new, letter = about[1:].split()
@@ -225,7 +221,7 @@ def _rows(raw: list[str]) -> Iterator[tuple[Change, tuple[str, str]]]:
         modes = {"old_mode": old_mode.lstrip("0"), "mode": mode.lstrip("0")}
         change = Change.model_validate({"path": "", "status": status, **modes})
         # Unchecked, since a name need not be text yet.
-        yield change.model_copy(update={"path": next(words), "old_path": old_path}), (old, new)
+        yield change.model_copy(update={"path": next(words), "old_path": old_path})
 
 
 def _way(path: str) -> list[str]:

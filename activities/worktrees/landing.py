@@ -3,9 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from remit.activities.redaction import REDACTED
 from remit.activities.worktrees.git import Git, GitError
-from remit.activities.worktrees.patches import restored
 from remit.store.reviews import Review
 
 _SUBJECT = 72
@@ -30,8 +28,8 @@ def land(user: Git, review: Review, patch: bytes) -> str:
         # The base may be the edge of a shallow clone, and nothing behind it is needed.
         Path(git.cwd, "shallow").write_text(f"{review.base}\n")
         git("read-tree", review.base)
-        whole = restored(patch, git, REDACTED.encode())
-        git("apply", "--cached", "--whitespace=nowarn", stdin=whole)
+        # A hunk beside a secret has no context on that side.
+        git("apply", "--cached", "--whitespace=nowarn", "--unidiff-zero", stdin=patch)
         if git.line("write-tree") != review.tree:
             raise GitError("the patch does not give the files that were captured")
         commit = git.using(**_identities(user)).line(

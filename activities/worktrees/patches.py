@@ -1,14 +1,18 @@
-"""Takes secrets out of a patch, and puts back those that the base commit holds anyway."""
+"""Keeps secrets out of a patch, and alters it only where a changed line holds one."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from itertools import groupby
 from typing import NamedTuple
 
 from remit.activities.worktrees.git import Git
 
 _SECTION = re.compile(rb"^(?=diff --git )", re.MULTILINE)
 _INDEX = re.compile(rb"^index ([0-9a-f]+)\.\.([0-9a-f]+)", re.MULTILINE)
-_HUNK = re.compile(rb"@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@")
+_SUBMODULE = re.compile(rb"^(index \S+|(new|deleted) file mode) 160000$", re.MULTILINE)
+_HUNK = re.compile(rb"@@ -(\d+)(,0)?\S* \+(\d+)(,0)?")
+# A line, with the remark that no line break ends it.
+_LINE = re.compile(rb"(.)(.*)(\n(?:\\.*\n)?)")
 
 
 class Section(NamedTuple):
@@ -16,100 +20,91 @@ class Section(NamedTuple):
 
     header: bytes
     hunks: bytes
-    old: str
-    new: str
-    """The blobs that its hunks quote, or blank."""
+    altered: bool = False
+    """A secret is out of its name or of a changed line, so it is not what the agent did."""
+    narrowed: bool = False
+    """It does not quote the unchanged lines that hold a secret. Its effect is the same."""
 
     @property
-    def unreadable(self) -> tuple[str, str] | None:
-        """The old and the new blob, if one of them is binary."""
-        index = _INDEX.search(self.header) if b"\nBinary files " in self.header else None
-        return (index[1].decode(), index[2].decode()) if index else None
+    def is_binary(self) -> bool:
+        return b"\nBinary files " in self.header
+
+    @property
+    def blobs(self) -> tuple[str, str]:
+        """The old and the new one that its hunks quote, or blank."""
+        index = _INDEX.search(self.header)
+        if not (index and self.hunks) or _SUBMODULE.search(self.header):
+            return "", ""
+        old, new = (blob.decode() if blob.strip(b"0") else "" for blob in index.groups())
+        return old, new
 
 
-class Line(NamedTuple):
+class _Line(NamedTuple):
+    sign: bytes
     text: bytes
+    end: bytes
     old: int
     new: int
-    """Its index among the lines of each blob, where it has one."""
+    """How many lines of each blob come before it."""
+    had_secret: bool
+
+    @property
+    def is_quoted(self) -> bool:
+        return self.sign != b"@" and not (self.sign == b" " and self.had_secret)
 
 
-class Cleaned(NamedTuple):
-    patch: bytes
-    altered: set[str]
-    """The new blobs of which it hides something that the agent wrote."""
-
-
-def sections(patch: bytes) -> list[Section]:
-    found = []
-    for part in filter(None, _SECTION.split(patch)):
-        start = part.find(b"\n@@ ") + 1 or len(part)
-        index = _INDEX.search(part, 0, start) if start < len(part) else None
-        ids = [blob.decode() for blob in index.groups()] if index else ["", ""]
-        # A submodule's id names no blob.
-        old, new = (i if i.strip("0") and b" 160000\n" not in part[:start] else "" for i in ids)
-        found.append(Section(part[:start], part[start:], old, new))
-    return found
-
-
-def redacted(patch: bytes, git: Git, redact: Callable[[bytes], bytes]) -> Cleaned:
+def redacted(patch: bytes, git: Git, redact: Callable[[bytes], bytes]) -> list[Section]:
     """Whole files are searched, since a hunk may show the middle of a key and not its start."""
-    parts = sections(patch)
-    blobs = git.blobs({blob for part in parts for blob in (part.old, part.new) if blob})
+    parts = list(_sections(patch))
+    blobs = git.blobs({blob for part in parts for blob in part.blobs if blob})
     secretive = {
         name: clean.split(b"\n") for name, blob in blobs.items() if (clean := redact(blob)) != blob
     }
-    pieces: list[bytes] = []
-    altered = set()
-    for part in parts:
-        hunks = part.hunks
-        if part.old in secretive or part.new in secretive:
-            lines = []
-            for line in _lines(part):
-                lines.append(_cleaned(line, part, secretive))
-                if line.text.startswith(b"+") and lines[-1] != line.text:
-                    altered.add(part.new)
-            hunks = b"\n".join([*lines, b""])
-        header = part.header
-        if redact(header) != header:  # by line, so that no blob's id passes for a key
-            rows = header.split(b"\n")
-            header = b"\n".join(row if _INDEX.match(row) else redact(row) for row in rows)
-        pieces += header, hunks
-    return Cleaned(b"".join(pieces), altered)
+    return [_with_clean_names(_with_clean_hunks(part, secretive), redact) for part in parts]
 
 
-def restored(patch: bytes, git: Git, mark: bytes) -> bytes:
-    """The lines that it quotes from the base, as they are there. No added line changes."""
-    parts = sections(patch)
-    blobs = git.blobs({part.old for part in parts if part.old and mark in part.hunks})
-    pieces: list[bytes] = []
-    for part in parts:
-        hunks = part.hunks
-        if part.old in blobs:
-            old = blobs[part.old].split(b"\n")
-            hunks = b"".join(
-                (text[:1] + old[at] if text[:1] in b" -" and at < len(old) else text) + b"\n"
-                for text, at, _ in _lines(part)
-            )
-        pieces += part.header, hunks
-    return b"".join(pieces)
+def _sections(patch: bytes) -> Iterator[Section]:
+    for part in filter(None, _SECTION.split(patch)):
+        start = part.find(b"\n@@ ") + 1 or len(part)
+        yield Section(part[:start], part[start:])
 
 
-def _cleaned(line: Line, part: Section, secretive: Mapping[str, list[bytes]]) -> bytes:
-    sign = line.text[:1]
-    if hunk := _HUNK.match(line.text):
-        return hunk[0]  # the heading after it is some earlier line, cut short
-    for signs, blob, at in ((b" -", part.old, line.old), (b" +", part.new, line.new)):
-        if sign in signs and blob in secretive and secretive[blob][at] != line.text[1:]:
-            return sign + secretive[blob][at]
-    return line.text
+def _with_clean_names(part: Section, redact: Callable[[bytes], bytes]) -> Section:
+    if redact(part.header) == part.header:
+        return part
+    # By line, so that no blob's id passes for a key.
+    rows = (row if _INDEX.match(row) else redact(row) for row in part.header.split(b"\n"))
+    header = b"\n".join(rows)
+    return part._replace(header=header, altered=part.altered or header != part.header)
 
 
-def _lines(part: Section) -> Iterator[Line]:
-    old = new = 0
-    for text in part.hunks.split(b"\n")[:-1]:
-        yield Line(text, old, new)
-        if hunk := _HUNK.match(text):
-            old, new = int(hunk[1]) - 1, int(hunk[2]) - 1
-        old += text[:1] in b" -"
-        new += text[:1] in b" +"
+def _with_clean_hunks(part: Section, secretive: Mapping[str, list[bytes]]) -> Section:
+    old, new = map(secretive.get, part.blobs)
+    if not (old or new):
+        return part
+    lines = list(_lines(part.hunks, old, new))
+    signs = {line.sign for line in lines if line.had_secret}
+    runs = (list(run) for quoted, run in groupby(lines, lambda line: line.is_quoted) if quoted)
+    hunks = b"".join(_hunk(run) for run in runs if any(line.sign != b" " for line in run))
+    return Section(part.header, hunks, bool(signs - {b" "}), b" " in signs)
+
+
+def _lines(hunks: bytes, old: list[bytes] | None, new: list[bytes] | None) -> Iterator[_Line]:
+    """`old` and `new` are a blob's redacted lines, where it has a secret."""
+    at_old = at_new = 0
+    for sign, text, end in map(re.Match.groups, _LINE.finditer(hunks)):
+        if hunk := _HUNK.match(sign + text):
+            at_old, at_new = int(hunk[1]) - (not hunk[2]), int(hunk[3]) - (not hunk[4])
+        sides = ((b" -", old, at_old), (b" +", new, at_new))
+        seen = (side[at] for signs, side, at in sides if side and sign in signs)
+        clean = next((each for each in seen if each != text), text)
+        yield _Line(sign, clean, end, at_old, at_new, clean != text)
+        at_old += sign in b" -"
+        at_new += sign in b" +"
+
+
+def _hunk(lines: list[_Line]) -> bytes:
+    """Without git's heading, which is some earlier line, cut short."""
+    old, new = (sum(line.sign in signs for line in lines) for signs in (b" -", b" +"))
+    place = lines[0].old + bool(old), old, lines[0].new + bool(new), new
+    return b"@@ -%d,%d +%d,%d @@\n" % place + b"".join(b"".join(line[:3]) for line in lines)

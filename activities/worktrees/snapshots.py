@@ -7,6 +7,7 @@ attribute, setting or nested repository. All of it blocks: call it off the event
 import hashlib
 import os
 import stat
+import time
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -65,6 +66,26 @@ def content(top: Path, path: str, stamp: Stamp, limit: int | None = None) -> byt
     _open_up(f"{top}/{path}", os.R_OK)
     with open(Root(str(top)).open(path), "rb") as file:
         return file.read(stamp.size if limit is None else limit)
+
+
+def tick(clock: Path) -> int:
+    """Touches it until the file system's time has moved on, so that the next write shows."""
+    clock.touch()
+    then = clock.stat().st_ctime_ns
+    while (now := clock.stat().st_ctime_ns) == then:
+        time.sleep(0.001)
+        clock.touch()
+    return now
+
+
+def ignored(git: Git, top: Path, paths: Collection[str]) -> set[str]:
+    """Here git does read the directory's `.gitignore` files, and would wait on a pipe."""
+    if not paths:
+        return set()
+    # The dot keeps a name that starts with a colon from being read as a pattern.
+    asked = os.fsencode("".join(f"./{path}\0" for path in paths))
+    check = ("check-ignore", "--no-index", "-z", "--stdin")
+    return {path[2:] for path in git.within(top).names(*check, stdin=asked, lenient=True)}
 
 
 def listing(git: Git, tree: str) -> dict[str, Blob]:

@@ -3,7 +3,6 @@
 import json
 import shutil
 import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -119,13 +118,8 @@ class Worktree:
         shutil.copy(self._own / "shallow", inner.cwd)
 
     def _settled_scan(self) -> dict[str, Stamp]:
-        """Returns once the file system's clock has moved on, so that the next write shows."""
-        stamps, clock = snapshots.scan(self.path), self._own / "clock"
-        clock.touch()
-        now = clock.stat().st_ctime_ns
-        while clock.stat().st_ctime_ns == now:
-            time.sleep(0.002)
-            clock.touch()
+        stamps = snapshots.scan(self.path)
+        snapshots.tick(self._own / "clock")
         return stamps
 
     def _missing(self, stamps: dict[str, Stamp]) -> Missing:

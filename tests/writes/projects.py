@@ -1,6 +1,7 @@
 """Real repositories, and write runs on them."""
 
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from tests.cli.test_terminal import Screen
 from tests.harness import ALLOW_ALL, LAND, LOOP, PATIENCE_S, calls, sh
 
 _ENV = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+GIT = shutil.which("git")
 PROMPT = "to land it: "
 
 

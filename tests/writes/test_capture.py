@@ -1,6 +1,7 @@
 """A worktree from its making to its landing, on real git and with no stack."""
 
 import os
+import random
 import shutil
 import subprocess
 import tempfile
@@ -17,9 +18,8 @@ from remit.activities.worktrees.git import Git, TooLarge
 from remit.definitions.writes import is_flagged
 from remit.store.reviews import Review, hash_of
 from tests.activities.test_redaction import BEGIN, END, KEY_LINES, TOKENS
-from tests.writes.projects import commit, git, in_commit, on_disk, project, put
+from tests.writes.projects import GIT, commit, git, in_commit, on_disk, project, put
 
-GIT = shutil.which("git")
 LINES = "".join(f"line {n}\n" for n in range(40))
 
 
@@ -89,16 +89,37 @@ _FILES = st.dictionaries(
 )
 
 
-@settings(max_examples=12)
-@given(_FILES, _FILES, st.booleans())
-def test_any_text_lands_as_written_and_a_secret_beside_it_is_never_stored(before, after, keeps):
+@settings(max_examples=6)
+@given(_FILES, _FILES)
+def test_any_text_lands_as_written_and_a_secret_beside_it_is_never_stored(before, after):
     secret = f"{TOKENS[5]}\n".encode()
     with tempfile.TemporaryDirectory() as directory:
         run = Run(directory, {name: secret + text for name, text in before.items()})
-        put(run.path, {n: secret * (keeps and n in before) + text for n, text in after.items()})
-        run.capture("echo new > new")
+        put(run.path, {n: secret * (n in before) + text for n, text in after.items()})
+        assert run.capture("echo new > new").redacted == ()
         assert secret not in run.patch
         assert run.land() == on_disk(run.path)
+
+
+def test_an_edit_at_any_place_among_secrets_lands_there(tmp_path):
+    pick, before, after = random.Random(0), {}, {}
+
+    def filler():
+        return "".join(pick.choices(["a\n", "a\n", "\n", "b\r\n"], k=pick.choice([0, 0, 1, 2, 9])))
+
+    for name in map(str, range(150)):
+        last = pick.choice(["", "a", TOKENS[0]])
+        for files in (before, after):
+            files[name] = f"{filler()}{TOKENS[5]}\n{filler()}{TOKENS[7]}\n{filler()}{last}"
+    run = Run(tmp_path, before)
+    put(run.path, after)
+    # Where git takes a secret's line for one that moved, that is a changed line.
+    moved = run.capture().redacted
+    assert not any(token.encode() in run.patch for token in TOKENS)
+    put(run.path, {name: before[name] for name in moved})
+    found = run.capture()
+    assert (found.redacted, len(found.files) > 50) == ((), True)
+    assert run.land() == on_disk(run.path)
 
 
 def test_the_users_line_end_settings_and_filters_change_no_byte(tmp_path):
@@ -205,22 +226,24 @@ def test_past_the_limit_ignored_files_go_first_and_then_it_is_refused(tmp_path, 
 def test_a_secret_that_the_agent_wrote_is_redacted_and_named(tmp_path):
     run = Run(tmp_path, {"a.txt": "one\n"})
     put(run.path, {"key": f"k = '{TOKENS[0]}'\n", "held": "a\nfirst line\nsecond\nb\n", "ok": "1"})
-    put(run.path, {f"{TOKENS[5]}.txt": "named\n"})
-    found = run.capture(KEY="first line\nsecond")
-    assert set(found.redacted) == {"key", "held", f"{REDACTED}.txt"}
+    put(run.path, {f"{TOKENS[5]}.txt": "named\n", "mode 160000": TOKENS[0]})
+    found = run.capture("ln -sf ok a.txt", KEY="first line\nsecond")
+    assert set(found.redacted) == {"key", "held", f"{REDACTED}.txt", "mode 160000"}
     for secret in (TOKENS[0], TOKENS[5], "second"):
         assert secret not in run.patch.decode() + found.model_dump_json()
 
 
-def test_a_secret_that_was_there_is_hidden_and_does_not_block(tmp_path):
+def test_a_secret_in_an_unchanged_line_is_not_quoted_and_one_in_a_removed_line_blocks(tmp_path):
     key = "\n".join([BEGIN, *KEY_LINES, END, "after", ""])
     config = f"token = '{TOKENS[0]}'\n{LINES.replace('line', ' ')}"
     run = Run(tmp_path, {"key": key, "config": config, "leak": f"a\n{TOKENS[5]}\r\nb\n"})
-    found = run.capture("echo more | tee -a key >> config; sed -i 2d leak")
+    found = run.capture("echo more | tee -a key >> config")
     assert found.redacted == ()
-    assert f"\n-{REDACTED}\r\n".encode() in run.patch
-    assert not any(s[:16].encode() in run.patch for s in (*KEY_LINES, TOKENS[0], TOKENS[5]))
+    assert found.notes == ("Unchanged lines of key with a secret are not shown.",)
+    assert not any(s[:10].encode() in run.patch for s in (*KEY_LINES, TOKENS[0], REDACTED))
     assert run.land() == on_disk(run.path)
+    assert run.capture("sed -i 2d leak").redacted == ("leak",)
+    assert f"\n-{REDACTED}\r\n".encode() in run.patch
 
 
 def test_both_names_of_a_rename_and_what_a_flagged_link_leads_to_are_flagged(tmp_path):

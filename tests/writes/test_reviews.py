@@ -2,16 +2,16 @@
 
 import asyncio
 import hashlib
+import signal
 
 import pytest
 
-from remit.activities.worktrees import landing
 from remit.cli.reviews import deciding
-from remit.store.reviews import Held
 from tests.activities.test_redaction import TOKENS
 from tests.cli.test_terminal import Screen
 from tests.harness import eventually
 from tests.writes.projects import (
+    GIT,
     PROMPT,
     apply,
     branches,
@@ -182,15 +182,15 @@ def test_of_several_who_decide_at_once_one_wins(remit, run):
 
 
 @pytest.mark.parametrize("then", ["apply", "discard"])
-def test_an_apply_that_died_is_finished_and_lands_once(remit, run, monkeypatch, then):
-    def die(*_):
-        raise ZeroDivisionError
-
-    for place, step, made in ((landing, "_identities", 0), (Held, "land", 1)):
-        with monkeypatch.context() as patched:
-            patched.setattr(place, step, die)
-            with pytest.raises(ZeroDivisionError):
-                remit.use(lambda client: deciding.apply(client, run["id"], digits(run)))
+def test_an_apply_that_is_killed_is_finished_and_lands_once(remit, run, then):
+    path = remit.env["PATH"]
+    (folder := remit.cwd.parent / "bin").mkdir()
+    for step, made in (("unpack-objects", 0), ("update-ref", 1)):
+        killer = f'case "$*" in *{step}*) kill -9 $PPID;; esac'
+        remit.write("bin/git", f'#!/bin/sh\n{GIT} "$@" || exit\n{killer}\n').chmod(0o755)
+        remit.env["PATH"] = f"{folder}:{path}"
+        assert apply(remit, run)[1].process.wait() == -signal.SIGKILL
+        remit.env["PATH"] = path
         assert (len(branches(remit.cwd)), state(remit, run)) == (1 + made, "pending")
     first = git(remit.cwd, "rev-parse", f"external/{run['id']}")
     git(remit.cwd, "checkout", "-q", f"external/{run['id']}")

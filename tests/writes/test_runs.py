@@ -1,14 +1,17 @@
 """What an agent may do in a write run, and each way in which one ends."""
 
+import asyncio
 import json
 import signal
 import socket
+import sys
+from pathlib import Path
 
 import pytest
 
 from remit.cli import running
-from tests.acp.scripted import Scripted
-from tests.harness import ALLOW_ALL, LAND, call, calls, eventually, loop, sh
+from tests.acp.scripted import Scripted, envelope
+from tests.harness import ALLOW_ALL, ASK_ALL, LAND, call, calls, eventually, loop, sh
 from tests.writes.projects import arguments, git, in_commit, land, on_disk, project, put, write_run
 
 EDIT = calls(call("write_file", path="new.txt", content="new\n"))
@@ -33,6 +36,13 @@ def captured(remit, run):
     review = remit.ok("write", "review", run, "--json").json
     eventually(lambda: not list((remit.home / "checkouts").glob(f"{run}*")))
     return review["state"], review["files"]
+
+
+def terminate(remit, run):
+    async def work(client):
+        await (await client.temporal()).get_workflow_handle(run).terminate()
+
+    remit.use(work)
 
 
 def test_only_a_repository_with_a_commit_will_do(remit):
@@ -99,6 +109,19 @@ def test_no_host_and_none_of_gits_files_is_in_reach_even_when_approved(remit):
     assert captured(remit, run) == ("pending", ["a.txt"])
 
 
+def test_a_registered_mcp_server_is_kept_from_a_write_run(remit):
+    project(remit.cwd)
+    server = (Path(__file__).parents[1] / "activities/mcp_server.py").read_text()
+    remit.ok("mcp", "add", "withheld", "--", sys.executable, remit.write("server.py", server))
+    turns = [calls(call("withheld.echo", text="hi")), LAND]
+    try:
+        usual, run = remit.run(turns, ALLOW_ALL), write_run(remit, turns).json
+    finally:
+        remit.ok("mcp", "remove", "withheld")
+    assert remit.told(usual["id"])[0] == "hi"
+    assert "unknown tool" in remit.told(run["id"])[0]
+
+
 def test_git_reads_work_in_the_worktree(remit):
     project(remit.cwd)
     reads = calls(sh("echo two > a.txt; git status --short"), call("git_diff"), call("git_log"))
@@ -155,6 +178,35 @@ def test_work_that_is_too_large_for_a_patch_is_kept_until_it_is_discarded(remit)
     assert captured(remit, run["id"]) == ("discarded", [])
 
 
+def test_work_that_capture_cannot_read_is_kept_until_it_is_discarded(remit):
+    process, run = at_work(remit)
+    (remit.home / "checkouts" / f"{run}.git/baseline.json").write_text("")
+    process.send_signal(signal.SIGINT)
+    assert "No patch is stored. unreadable: " in process.communicate()[0]
+    assert (remit.home / "checkouts" / run / "new.txt").exists()
+    remit.ok("write", "discard", run)
+    assert captured(remit, run) == ("discarded", [])
+
+
+@pytest.mark.long
+def test_the_worktree_and_its_set_up_last_through_continue_as_new(remit):
+    project(remit.cwd)
+    policy = ASK_ALL | {"rules": [{"tools": "local_fs", "action": "allow"}]}
+    turns = [EDIT, calls(sh("cp ready later")), LAND]
+    process, run = started(remit, turns, "--setup", "echo set > ready", policy=policy)
+    ask = remit.ask(run)
+
+    async def flood(client):
+        while (now := await client.describe(run)).run_id == now.raw_info.first_run_id:
+            await asyncio.gather(*(client.signal(run, "noise", None) for _ in range(50)))
+
+    remit.use(flood)
+    remit.respond(ask, "--approve")
+    process.communicate()
+    assert (process.returncode, captured(remit, run)) == (0, ("pending", ["later", "new.txt"]))
+    assert sum("running set-up" in e["text"] for e in remit.ledger(run, "workspace")) == 1
+
+
 def test_a_run_that_crashes_is_captured(remit):
     project(remit.cwd)
     result = write_run(remit, [EDIT], agent=loop())
@@ -188,13 +240,28 @@ def test_a_run_is_captured_when_its_command_died_and_its_workflow_was_terminated
     process.kill()
     process.communicate()
 
-    async def terminate(client):
-        await (await client.temporal()).get_workflow_handle(run).terminate()
-
     assert "has no patch yet" in remit("write", "review", run).err
-    remit.use(terminate)
+    terminate(remit, run)
     assert run in remit.ok("write", "list").out
     assert captured(remit, run) == ("pending", ["new.txt"])
+
+
+def test_an_agent_that_waits_on_an_ask_is_ended_before_a_terminated_run_is_captured(remit):
+    project(remit.cwd)
+    # A call in progress keeps it alive, however long the ask waits.
+    story = """
+write(**{"new.txt": "x"}); request, call = shell("touch a"); reply_to(request)
+update("tool_call_update", **call, status="in_progress"); shell("mkdir asked"); hang()
+"""
+    agent = Scripted(remit, story)
+    process, run = started(remit, None, policy=envelope(), agent=agent.name)
+    remit.ask(run)
+    process.kill()
+    process.communicate()
+    assert agent.alive
+    terminate(remit, run)
+    assert "new.txt" in captured(remit, run)[1]
+    assert not agent.alive
 
 
 def test_a_run_whose_worker_is_killed_is_captured(own):
