@@ -72,11 +72,7 @@ class Journal:
         return redacted if whole else redacted[: length - 1] + "…"
 
     def redacted(self, data: Any) -> Any:
-        if isinstance(data, dict):
-            return {key: self.redacted(value) for key, value in data.items()}
-        if isinstance(data, list):
-            return [self.redacted(value) for value in data]
-        return self._redactor.redact(data) if isinstance(data, str) else data
+        return self._redactor.redacted(data)
 
     def token(self, task: Task, text: str) -> Token:
         branch = first_match(task.transition.branches, text)

@@ -59,7 +59,10 @@ class Rendering:
             history = await self._values.load(mission, before)
             said = (*unanswered(history), Message(role="user", content=text))
             new = draft_history(key, before, history, Addition(messages=said))
-        entry = Entry(key=key, kind="turn", data={"number": request.number})
+        data: dict[str, object] = {"number": request.number}
+        if not before:
+            data["intent"] = self._journal.excerpt(as_text(intent), 1000)
+        entry = Entry(key=key, kind="turn", data=data)
         return await self._journal.keep(mission, new, [entry])
 
     @activity.defn
