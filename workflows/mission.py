@@ -12,7 +12,6 @@ from temporalio.exceptions import ActivityError, ApplicationError
 from remit.activities.requests import Ending, EndRequest, TurnRequest, literal
 from remit.definitions.answers import ANSWER_SIGNAL
 from remit.policies.compute import USUAL_TURNS, Spend
-from remit.policies.frozen import Frozen
 from remit.workflows.admission import admit, carried
 from remit.workflows.calls import Calls
 from remit.workflows.control import Control, Ended, Rollover, bookkeep
@@ -48,7 +47,7 @@ class MissionWorkflow:
         self._conversation = Conversation(
             self._progress, self._control, self._gate, self._calls, self._family, self._turns
         )
-        self._review = Review(self._progress, self._control) if self._terms.writes else None
+        self._review = Review(self._control) if self._terms.writes else None
 
     @workflow.run
     async def run(self, start: Start) -> str:
@@ -78,7 +77,7 @@ class MissionWorkflow:
         elif name == NEWS_SIGNAL:
             self._family.hear()
         elif name == REVIEW_SIGNAL and self._review:
-            self._review.hear(payload)
+            self._review.hear()
         elif name == STOP_SIGNAL and payload.metadata.get("encoding") == b"json/plain":
             try:
                 reason = str(from_json(payload.data))[:4000]
@@ -111,7 +110,6 @@ class MissionWorkflow:
         await self._gate.recorded()
         await self._family.stop_children(f"its parent ended {ending.status}")
         if review:
-            await bookkeep("end_processes", Frozen())
             await review.capture()
         await self._control.leave()
         request = EndRequest(

@@ -4,12 +4,10 @@ from contextlib import suppress
 from datetime import timedelta
 
 from temporalio import workflow
-from temporalio.api.common.v1 import Payload
 
 from remit.activities.worktrees.runs import Nothing
 from remit.workflows.control import Control, Ended, bookkeep
 from remit.workflows.names import REVIEW_SIGNAL, REVIEW_WORKFLOW
-from remit.workflows.state import Progress
 
 # In case whoever decided died before they could signal.
 _RECHECK = timedelta(days=1)
@@ -20,10 +18,10 @@ _STRAGGLERS = timedelta(seconds=2)
 
 
 class Review:
-    def __init__(self, progress: Progress, control: Control) -> None:
+    def __init__(self, control: Control) -> None:
         self._control, self._heard = control, False
 
-    def hear(self, payload: Payload) -> None:
+    def hear(self) -> None:
         """The `review` signal only prompts a look at the store. What it says is not read."""
         self._heard = True
 
@@ -56,7 +54,7 @@ class ReviewWorkflow:
     """Takes over, under the same id, from a write run's workflow that was terminated."""
 
     def __init__(self) -> None:
-        self._review = Review(Progress(), Control())
+        self._review = Review(Control())
 
     @workflow.run
     async def run(self) -> None:
@@ -66,4 +64,4 @@ class ReviewWorkflow:
 
     @workflow.signal(name=REVIEW_SIGNAL)
     def hear(self, _state: str) -> None:
-        self._review.hear(Payload())
+        self._review.hear()
