@@ -92,12 +92,12 @@ def test_an_agent_that_keeps_stopping_at_the_same_rejection_is_not_prompted_for_
 def test_a_change_to_several_files_runs_whole_after_one_ask_or_not_at_all(remit):
     def on(glob, action):
         when = [{"key": "path", "op": "glob", "value": glob}]
-        return {"tools": "local_fs", "action": action, "when": when}
+        return {"tools": "local_fs", "tool": "write_file", "action": action, "when": when}
 
     story = 'write(free="1", walled="2"); write(free="3", ask_a="4", ask_b="5"); land()'
     (remit.cwd / "ask_old").write_text("precious")
     (remit.cwd / "ask_b").symlink_to("ask_old")
-    mission = Scripted(remit, story, **PATIENT).fire(
+    mission = Scripted(remit, story, profile="opencode", **PATIENT).fire(
         envelope(rules=[on("walled", "deny"), on("ask_*", "approve")])
     )
     ask = remit.ask(mission)
@@ -105,7 +105,8 @@ def test_a_change_to_several_files_runs_whole_after_one_ask_or_not_at_all(remit)
     assert ask["text"].startswith("ask_b leads to ask_old.\nask_b exists")
     assert not (remit.cwd / "free").exists()
     remit.respond(ask, "--approve")
-    assert remit.wait(mission)["status"] == "landed"
+    ended = remit.wait(mission)
+    assert ended["status"] == "landed", ended["reason"]
     assert [(r["args"]["path"], r["status"], r.get("ask")) for r in results(remit, mission)] == [
         ("walled", "denied", None),
         ("free", "ok", None),
@@ -261,4 +262,9 @@ def test_an_external_agent_can_be_a_child_and_spends_from_its_parents_budget(rem
     allowed["compute"]["maxToolCalls"] = 1
     parent = remit.run([start, LAND], allowed)
     assert "shared with mission" in remit.told(parent["id"])[0]
+    assert not (remit.cwd / "a").exists()
+
+    allowed["compute"] = {"maxCostUsd": 1}
+    parent = remit.run([start, LAND], allowed)
+    assert remit.ledger(parent["id"], "child") == []
     assert not (remit.cwd / "a").exists()

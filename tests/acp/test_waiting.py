@@ -118,3 +118,22 @@ def test_a_worker_killed_during_an_ask_and_then_during_a_call_repeats_nothing_si
     assert ended["status"] == "landed"
     assert (own.cwd / "asked").read_text() == (own.cwd / "worked").read_text() == "x\n"
     assert (ended["spend"]["tokens"], ended["spend"]["tool_calls"]) == (42, 2)
+
+
+@pytest.mark.long
+def test_a_turn_keeps_its_ask_when_its_workflow_continues_as_new(remit):
+    agent = Scripted(remit, f"{ONCE}; {ONCE}; land()", linger="50s")
+    mission = agent.fire()
+    ask = remit.ask(mission)
+
+    async def lengthen(client):
+        while (run := await client.describe(mission)).run_id == run.raw_info.first_run_id:
+            for _ in range(100):
+                await client.signal(mission, "noise", None)
+
+    remit.use(lengthen)
+    remit.respond(ask, "--approve")
+    remit.respond(remit.ask(mission), "--approve")
+    assert remit.wait(mission)["status"] == "landed"
+    assert (remit.cwd / "asked").read_text() == "x\nx\n"
+    assert len(remit.ledger(mission, "ask")) == 2
