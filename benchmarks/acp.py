@@ -13,6 +13,7 @@ import time
 from datetime import datetime
 
 from benchmarks.scratch import Scratch, scratch
+from remit.worker.stack.programs import cache_directory
 
 RUNS = 15
 AGENT = """
@@ -58,6 +59,7 @@ def _hosted(made: Scratch) -> float:
 def _remit(made: Scratch, *words: str) -> str:
     env = {"PATH": os.environ["PATH"], "HOME": str(made.directory)}
     env |= {"REMIT_HOME": str(made.directory / "home")}
+    env |= {"XDG_CACHE_HOME": str(cache_directory().parent)}
     argv = [os.path.join(os.path.dirname(sys.executable), "remit"), *words]
     done = subprocess.run(argv, cwd=made.workspace, env=env, capture_output=True, text=True)
     if not done.stdout:
