@@ -91,7 +91,7 @@ class PinnedMissions:
         self._clones = clones or checkouts
         self._missions, self._closed, self._checkouts = missions, closed, checkouts
         self._ledger, self.limits = ledger, limits
-        self.ceiling = limits and _ceiling(limits)
+        self.ceiling = _ceiling(limits) if limits else None
         self._loaded: OrderedDict[str, PinnedMission] = OrderedDict()
         self._stacks: dict[tuple[tuple[Pinned, ...], int, str, str], Stack] = {}
 

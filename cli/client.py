@@ -34,6 +34,7 @@ from remit.workflows.names import STOP_SIGNAL
 if TYPE_CHECKING:
     from temporalio.client import Client, WorkflowExecutionDescription
 
+NO_WORKFLOW = "Temporal has no such workflow"
 _CHECK_S = 2
 _FIRING = timedelta(minutes=1)
 
@@ -141,7 +142,7 @@ class Remit:
             return
         described = await self.describe(mission.id)
         if described is None and datetime.now(UTC) - mission.fired_at > _FIRING:
-            await self.missions.end(mission.id, "abandoned", "Temporal has no such workflow")
+            await self.missions.end(mission.id, "abandoned", NO_WORKFLOW)
         elif described and described.status not in (Status.RUNNING, Status.CONTINUED_AS_NEW):
             status = described.status.name.lower() if described.status else "closed"
             await self.missions.end(

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple, TypeVar
 
 from remit.activities.sandbox.sandbox import Sandbox
+from remit.cli import asks
 from remit.cli.options import library, with_remit
 from remit.cli.orders import choose_backend
 from remit.definitions.backends import default_model, needed_key, usual_backends
@@ -15,11 +16,12 @@ from remit.definitions.config import read_config
 from remit.definitions.script import MAX_SCRIPT_BYTES, parse_script
 from remit.policies.documents import read_json
 from remit.policies.problems import Invalid
+from remit.policies.wording import counted
 from remit.store.database import StoreDown
 from remit.worker.stack import programs
 from remit.worker.stack.embedded import Stack
 from remit.worker.stack.programs import Unavailable
-from remit.worker.team.servers import DATABASE_URL, Team
+from remit.worker.team.servers import CODEC_KEY, DATABASE_URL, Team
 
 _LOW_DISK = 500 << 20
 
@@ -40,7 +42,7 @@ def examine(stack: Stack | Team) -> list[Finding]:
     if isinstance(stack, Team):
         # A team's worker checks its own sandbox, and does not start without one.
         stored = (_postgres, _workers, _envelope, _model) if stack.database_url else (_postgres,)
-        return [_run(check, stack) for check in (_temporal, *stored)]
+        return [_run(check, stack) for check in (_temporal, _asks, *stored)]
     checks = (_envelope, _sandbox, _git, _stack, _disk, _model)
     return [_run(check, stack) for check in checks]
 
@@ -92,6 +94,20 @@ def _temporal(team: Team) -> str:
     asyncio.run(check())
     sealed = "sealed" if team.codec_key else "not sealed"
     return f'{team.temporal_address}, namespace "{team.namespace}", payloads {sealed}'
+
+
+def _asks(team: Team) -> str:
+    """Listing takes other rights than connecting does, and the workers' key."""
+    from temporalio.service import RPCError
+
+    try:
+        found, unreadable = with_remit(asks.listing)
+    except RPCError as error:
+        raise Unavailable(f"Temporal does not list missions for this client: {error}") from None
+    if unreadable:
+        sealed = counted(unreadable, "mission")
+        raise _Doubt(f"{sealed} cannot be read. Set {CODEC_KEY} as the workers have it.")
+    return f"{counted(len(found), 'ask')} open"
 
 
 def _postgres(team: Team) -> str:

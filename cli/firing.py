@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from remit.cli.charters import draw_up
-from remit.cli.client import Remit, whoami
+from remit.cli.client import NO_WORKFLOW, Remit, whoami
 from remit.cli.idempotency import digests_of, scoped_key
 from remit.cli.orders import Order
 from remit.cli.text import shortened
@@ -16,6 +16,8 @@ from remit.store.missions import Mission, Origin
 from remit.worker.launch import launch
 
 _FAILED = "firing it failed"
+_FIRED_AND_ENDED = 2
+"""The entries in the ledger of a mission that did nothing."""
 
 
 class Fired(NamedTuple):
@@ -32,20 +34,17 @@ async def fire(remit: Remit, order: Order, environ: Mapping[str, str] = os.envir
     keys, key, digests = IdempotencyKeys(remit.database), scoped_key(order), digests_of(order)
     async with keys.held(key) as claim:
         earlier = await _settled(remit, claim.mission) if claim else None
-        if claim and earlier and earlier.status != "abandoned":
+        if claim and earlier and not await _never_ran(remit, earlier):
             if changed := [part for part in digests if digests[part] != claim.digests.get(part)]:
                 raise Invalid(
                     f"this idempotency key fired mission {earlier.id}, which has another "
                     f"{' and '.join(changed)}. Pass a new key, or the same order."
                 )
             state = "attached to it" if earlier.status == "open" else "this is how it ended"
+            state += ". To run it again, pass a new key" * (earlier.status == "abandoned")
             return Fired(earlier, note=f"this key has fired mission {earlier.id} before: {state}")
         await keys.claim(key, Claim(mission=mission, digests=digests))
-        fired = await _start(remit, order, environ, mission)
-    if earlier:
-        note = f"this key's mission {earlier.id} was abandoned ({earlier.reason}): starting afresh"
-        return fired._replace(note=note)
-    return fired
+        return await _start(remit, order, environ, mission)
 
 
 async def _start(remit: Remit, order: Order, environ: Mapping[str, str], mission: str) -> Fired:
@@ -73,3 +72,10 @@ async def _settled(remit: Remit, mission: str) -> Mission | None:
     if not await remit.describe(mission):
         await remit.missions.end(mission, "abandoned", _FAILED)
     return await remit.missions.get(mission)
+
+
+async def _never_ran(remit: Remit, mission: Mission) -> bool:
+    """A second mission would repeat what any other did, or undo a person's stop."""
+    if mission.status != "abandoned" or mission.reason not in (_FAILED, NO_WORKFLOW):
+        return False
+    return (await remit.ledger.last(mission.id)).seq <= _FIRED_AND_ENDED

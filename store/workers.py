@@ -1,5 +1,8 @@
 """Which of a team's workers are up, and what each serves."""
 
+import asyncio
+from datetime import datetime
+
 from remit.definitions.charter import Pinned
 from remit.policies.frozen import Frozen
 from remit.store.database import Database
@@ -39,3 +42,22 @@ class Workers:
     async def alive(self) -> list[Presence]:
         query = f"SELECT presence FROM workers WHERE seen_at >= now() - {_LAPSE} ORDER BY name"
         return [Presence.model_validate_json(row[0]) for row in await self._database.fetch(query)]
+
+    async def rival(self, presence: Presence, queue: str) -> Presence | None:
+        """One that serves `queue` with other roots. A killed one is waited out."""
+        query = f"SELECT presence, seen_at FROM workers WHERE seen_at >= now() - {_LAPSE}"
+        first_seen: dict[str, datetime] = {}
+        while True:
+            rivals = [
+                (other, seen_at)
+                for text, seen_at in await self._database.fetch(query)
+                if queue in (other := Presence.model_validate_json(text)).queues
+                and other.namespace == presence.namespace
+                and set(other.roots) != set(presence.roots)
+            ]
+            if not rivals:
+                return None
+            for other, seen_at in rivals:
+                if first_seen.setdefault(other.name, seen_at) != seen_at:
+                    return other
+            await asyncio.sleep(0.5)

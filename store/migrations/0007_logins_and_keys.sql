@@ -17,3 +17,4 @@ CREATE TABLE idempotency_keys (
     mission text NOT NULL,
     digests json NOT NULL
 );
+CREATE INDEX idempotency_keys_by_mission ON idempotency_keys (mission);

@@ -107,14 +107,12 @@ def test_a_firing_that_died_half_way_leaves_the_key_usable(remit, step):
     assert (remit.cwd / "log").read_text() == "ran\n"
 
 
-def test_a_rerun_attaches_to_a_waiting_mission_and_starts_afresh_after_a_cancel(remit):
+def test_a_rerun_attaches_to_a_waiting_mission_and_starts_no_second_after_a_cancel(remit):
     order = job(remit, ASK_ALL)
     ask = remit.ask(first := remit.ok("mission", "fire", *order).json["id"])
     waiting = remit("run", *order, "--timeout", "100ms")
     assert (waiting.code, waiting.json["id"], waiting.json["asks"]) == (5, first, [ask])
 
     remit.ok("mission", "stop", first)
-    rerun = remit.ok("mission", "fire", *order)
-    assert f"mission {first} was abandoned" in rerun.err
-    remit.respond(remit.ask(rerun.json["id"]), "--approve")
-    assert remit.ok("run", *order).json["id"] == rerun.json["id"] != first
+    rerun = remit("run", *order)
+    assert (rerun.code, rerun.json["id"], "pass a new key" in rerun.err) == (4, first, True)

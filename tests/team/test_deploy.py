@@ -15,6 +15,7 @@ from remit.worker.stack import programs
 from tests.harness import LAND, REMIT, calls, eventually, sh
 from tests.team.rig import DEPLOY, free_port
 from tests.team.test_worker import get
+from tests.workflows.test_delegation import child, start
 
 COMPOSE = programs.Program("docker-compose", "docker-compose", ">=2.30", r"version v?(\d+)", (2,))
 UNITS = sorted((DEPLOY / "systemd").iterdir())
@@ -83,7 +84,8 @@ def test_the_deployed_commands_run_a_mission_that_temporal_can_find(team, servic
         commands = [command_of(f"remit-{name}.service")[1:] for name in ("worker", "inbox")]
     worker, inbox = (team.start(me, *natively(command)) for command in commands)
     assert get(worker.said("worker started")["ports"][0], "/readyz")[0] == 200
-    ended = me.run([calls(sh("ls")), LAND])
+    child(me, "scout", [LAND])
+    ended = me.run([calls(sh("ls")), start("scout"), LAND])
     assert ended["status"] == "landed"
 
     def inbox_is_up():
@@ -94,6 +96,8 @@ def test_the_deployed_commands_run_a_mission_that_temporal_can_find(team, servic
     eventually(inbox_is_up)
     query = ("workflow", "list", "-n", team.host, "--query", "RemitEnvelope = 'default'")
     eventually(lambda: ended["id"] in team.servers.cli(*query))
+    by_agent = (*query[:-1], "RemitAgent = 'scout'")
+    eventually(lambda: ended["children"][0] in team.servers.cli(*by_agent))
     shown = team.servers.cli("workflow", "describe", "-n", team.host, "-w", ended["id"])
     assert "under `default`" in shown
     assert "do it" not in shown

@@ -47,6 +47,9 @@ def test_a_laptop_with_temporal_alone_lists_reads_and_answers_what_it_can_read(t
     assert ask["id"] in laptop.ok("approvals", "list").out
     with_a_key = laptop.ok("approvals", "list", env={"REMIT_CODEC_KEY": "00" * 32})
     assert "cannot be read" in with_a_key.err
+    for env, state in (({}, "ok"), ({"REMIT_CODEC_KEY": "00" * 32}, "warn")):
+        found = {f["check"]: f["state"] for f in laptop.ok("doctor", "--json", env=env).json}
+        assert found == {"temporal": "ok", "asks": state, "postgres": "warn"}
     assert "touch a" in laptop.ok("approvals", "show", ask["id"][:8]).out
     assert laptop.respond(ask, "--approve").code == 1
     assert "so far: one" in approve(laptop, ask, one).out

@@ -3,7 +3,7 @@ import os
 import urllib.error
 import urllib.request
 
-from tests.harness import ALLOW_ALL, ASK_ALL, LAND, call, calls, eventually, sh
+from tests.harness import ALLOW_ALL, ASK_ALL, LAND, PATIENCE_S, call, calls, eventually, sh
 from tests.team.rig import PASSWORD
 
 
@@ -108,3 +108,14 @@ def test_a_worker_keeps_to_its_roots_its_path_and_its_keys(team):
     me.respond(ask, "--approve")
     assert "leads through a link" in me.wait(mission)["reason"]
     assert not (outside / "x").exists()
+
+
+def test_a_second_worker_with_other_roots_does_not_take_the_hosts_missions(team):
+    team.worker()
+    other = team.member()
+    other.cwd = team.directory / "other"
+    other.cwd.mkdir()
+    plain, pooled = team.start(other, "worker"), team.start(other, "worker", "--pool", team.host)
+    assert plain.process.wait(PATIENCE_S) == 2
+    assert f"with other roots ({team.workspace})" in plain.log.read_text()
+    assert pooled.said("worker started")["queues"] == [f"remit-pool-{team.host}"]

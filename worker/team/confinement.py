@@ -48,6 +48,9 @@ class TeamSandbox(Sandbox):
         on_the_web = tuple(server for server in servers if server[1] in _WEB_PORTS)
         self.guard = TeamGuard(own, servers=on_the_web)
         self._limits = limits
+        if limits.ceiling and os.path.isfile(limits.ceiling.source):
+            # It is read again at the next start, and may lie in a workspace.
+            self._programs.append(os.path.realpath(limits.ceiling.source))
 
     @asynccontextmanager
     async def start(self, job: Job) -> AsyncIterator[Running]:

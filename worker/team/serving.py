@@ -70,12 +70,16 @@ async def serve(team: Team, options: Options, limits: Limits) -> None:
             ceiling=limits.ceiling_pin,
             keys=tuple(keys),
         )
-        stopping, roll = stop_signals(), Workers(database)
+        roll = Workers(database)
+        presence = await _beside_others(roll, presence, team.queue(None), options)
+        stopping = stop_signals()
         parts = await closing.enter_async_context(
             assemble(database, sandbox, keys, team.home, limits)
         )
         meters = Meters(runtime.metric_meter)
-        async with working(client, queues, parts, bool(limits.pools), options.drain_s, [meters]):
+        async with working(
+            client, presence.queues, parts, bool(limits.pools), options.drain_s, [meters]
+        ):
             await _probe(health, "postgres", roll.renew(presence))
             del health.faults["worker"]
             log.info("worker started", **presence.model_dump(mode="json"), ports=ports[:1])
@@ -88,6 +92,19 @@ async def serve(team: Team, options: Options, limits: Limits) -> None:
             leaving = asyncio.create_task(_leave(roll, presence.name))
         await leaving
     log.info("worker stopped")
+
+
+async def _beside_others(roll: Workers, own: Presence, host: str, options: Options) -> Presence:
+    """Any worker of a queue takes any step, and would end a mission that is outside its roots."""
+    if host not in own.queues or not (rival := await roll.rival(own, host)):
+        return own
+    if options.roots or not options.pools:
+        raise Invalid(
+            f"worker {rival.name} serves this host with other roots ({', '.join(rival.roots)}). "
+            "Stop it, and give one worker a --root for each."
+        )
+    log.warning("serving pools only", host_served_by=rival.name)
+    return own.model_copy(update={"queues": tuple(q for q in own.queues if q != host)})
 
 
 async def _stay_present(
