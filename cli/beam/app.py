@@ -1,5 +1,6 @@
 """The application: one conversation on the screen at a time."""
 
+import gc
 import importlib
 from dataclasses import replace
 
@@ -24,7 +25,7 @@ class Beam(App[None]):
 
     async def on_mount(self) -> None:
         await self.push_screen(self.chat)
-        self.call_after_refresh(self.run_worker, _import_ahead, thread=True)
+        self.set_timer(0.3, lambda: self.run_worker(_import_ahead, thread=True))
 
     def on_chat_commanded(self, event: Chat.Commanded) -> None:
         if event.name == "quit":
@@ -63,6 +64,9 @@ async def run(remit: Remit, options: Options, session: str | None) -> int:
     else:
         conversation = await Conversation.reopen(remit, session.strip().lower(), options)
     app = Beam(remit, conversation)
+    # A command collects rarely and at length. Here that would be a stall in mid-reply.
+    gc.freeze()
+    gc.set_threshold(10_000)
     await app.run_async()
     if (last := app.chat.conversation).stored and not last.closed:
         tell(f"Go on with: remit beam --session {last.id}")

@@ -2,15 +2,15 @@
 
 from typing import ClassVar
 
-from markdown_it import MarkdownIt
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.content import Content
 from textual.events import Click
 from textual.widget import Widget
-from textual.widgets import Markdown, Static
+from textual.widgets import Static
 
 from remit.cli.beam.lines import Lines, lines_of
+from remit.cli.beam.reply import Reply
 from remit.cli.conversations.events import (
     Called,
     Closed,
@@ -30,29 +30,7 @@ _PLAN_MARKS = {
     "in_progress": ("◐", "$text-warning"),
     "completed": ("●", "$text-success"),
 }
-# A link stays as it was written, so that its target is in sight and nothing opens it. An entity
-# could spell a character that `visible` has just taken out.
-_NOT_READ = ["link", "image", "autolink", "reference", "entity"]
-_PARSER = MarkdownIt("js-default").disable(_NOT_READ)
 _PROMPT_SHOWN = 20_000
-
-
-class Reply(Markdown):
-    def __init__(self, text: str) -> None:
-        self._shown = self._wanted = visible(text)
-        super().__init__(self._shown, parser_factory=lambda: _PARSER, open_links=False)
-
-    def grow(self, text: str) -> None:
-        """What arrives while it draws is drawn together."""
-        self._wanted = visible(text)
-        self.call_later(self._catch_up)
-
-    async def _catch_up(self) -> None:
-        shown, self._shown = self._shown, self._wanted
-        if not self._shown.startswith(shown):
-            await self.update(self._shown)
-        elif more := self._shown[len(shown) :]:
-            await self.append(more)
 
 
 class Call(Widget, can_focus=True):

@@ -33,7 +33,6 @@ class Reviews(ModalScreen[None]):
         ("pagedown", "page(1)", "Page down"),
         ("f", "flagged", "Allow flagged paths"),
         ("a", "apply", "Apply"),
-        ("d", "discard", "Discard"),
     ]
 
     def __init__(self, remit: Remit) -> None:
@@ -60,7 +59,7 @@ class Reviews(ModalScreen[None]):
             await self._read(self._pending[event.option_index])
 
     async def on_key(self, event: events.Key) -> None:
-        """After `d`, `y` discards and any other key does not."""
+        """After `d`, `y` discards and any other key does not. A binding could be overtaken."""
         if self._discarding and self._reading:
             event.stop().prevent_default()
             self._discarding, run = False, self._reading.review.id
@@ -73,6 +72,9 @@ class Reviews(ModalScreen[None]):
             except _FAILURES as error:
                 self._say(str(error))
             await self._load()
+        elif event.key == "d" and self._reading and not self._hash.display:
+            self._discarding = True
+            self._say(f"Discard the patch of {self._reading.review.id}? Press y.")
 
     def action_back(self) -> None:
         if self._hash.display:
@@ -108,11 +110,6 @@ class Reviews(ModalScreen[None]):
         self._hash.display = True
         self._hash.focus()
         self._say(f"To land it on the branch {review.branch}, type how its hash starts.")
-
-    def action_discard(self) -> None:
-        if self._reading:
-            self._discarding = True
-            self._say(f"Discard the patch of {self._reading.review.id}? Press y.")
 
     async def on_input_submitted(self, event: Input.Submitted) -> None:
         typed, shown = event.value, self._reading

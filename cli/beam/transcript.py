@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from textual.containers import VerticalScroll
 from textual.widget import Widget
 
-from remit.cli.beam.items import Call, Reply, widget_for
+from remit.cli.beam.items import Call, widget_for
+from remit.cli.beam.reply import Reply
 from remit.cli.conversations.conversation import Conversation
 from remit.cli.conversations.events import Called, Event, Spoke, TurnEnded
 from remit.store.database import StoreDown

@@ -65,8 +65,9 @@ class Conversation:
 
     @classmethod
     async def new(cls, remit: Remit, options: Options) -> Self:
-        charter, warnings = await prepare(remit, options)
-        made = cls(remit, secrets.token_hex(6), charter, options)
+        id = secrets.token_hex(6)
+        charter, warnings = await prepare(remit, options, id)
+        made = cls(remit, id, charter, options)
         made.warnings, made._feed.exhausted = warnings, True
         return made
 

@@ -10,7 +10,7 @@ from remit.cli.conversations.events import Asked, Event, Spoke
 from remit.cli.conversations.reading import Reader
 from remit.store.conversations import Conversations
 from remit.store.database import StoreDown
-from remit.store.ledger import Entry
+from remit.store.ledger import Entry, Kind
 from remit.store.live import Delta
 from remit.store.missions import Mission
 
@@ -41,7 +41,7 @@ class Feed:
         """Goes to the present. Returns the asks, resolutions and turns' ends on the way there."""
         self._seq = (await self._remit.ledger.last(self._id)).seq
         self._first = self._seq + 1
-        kinds = ("ask", "resolved", "notice", "child", "turn_end")
+        kinds: tuple[Kind, ...] = ("ask", "resolved", "notice", "child", "turn_end")
         notes = [n for n in await self._remit.ledger.notes(self._id, *kinds) if n.seq <= self._seq]
         await self._adopt(notes)
         self._unpaged = sorted(await self._news(), key=itemgetter(0))

@@ -19,7 +19,7 @@ class Prepared(NamedTuple):
     warnings: list[str]
 
 
-async def prepare(remit: Remit, options: Options) -> Prepared:
+async def prepare(remit: Remit, options: Options, conversation: str) -> Prepared:
     """Raises `Invalid`, but never for the envelope."""
     # The envelope is chosen below, and the intent is the first prompt.
     bare = replace(options, target=options.target or DEFAULT_AGENT, intent="-", policy=None)
@@ -28,7 +28,8 @@ async def prepare(remit: Remit, options: Options) -> Prepared:
     if not order.agent.is_agent:
         raise Invalid(f'"{options.target}" is a plain chain, not an agent. Use `remit run`.')
     envelope, warnings = _envelope(order, options.policy)
-    charter, missing_key = await draw_up(remit, replace(order, options=bare, envelope=envelope))
+    order = replace(order, options=bare, envelope=envelope)
+    charter, missing_key = await draw_up(remit, order, mission=conversation)
     warnings += map(str, order.warnings)
     if missing_key:
         warnings.append(f"{missing_key} is not set. Export it and run `remit up`.")

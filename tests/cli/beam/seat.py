@@ -56,10 +56,8 @@ class Seat:
 
     async def card(self, saying):
         def ready():
-            cards = self.app.screen.query(Card)
-            return [
-                card.asked.ask for card in cards if card.armed and saying in card.asked.ask.text
-            ]
+            asks = [card.asked.ask for card in self.app.screen.query(Card) if card.armed]
+            return [ask for ask in asks if saying in ask.text]
 
         return (await self.until(ready))[0]
 

@@ -2,7 +2,7 @@
 
 import json
 
-from remit.cli.beam.items import Reply
+from remit.cli.beam.reply import Reply
 from remit.cli.conversations.events import Called
 from tests.acp.scripted import Scripted, envelope
 from tests.cli.beam.seat import beam
