@@ -152,7 +152,7 @@ class WriteRuns:
         # It is the user's own command. An envelope only adds the private hosts that it names.
         named = {host for s in mission.stacks.values() for each in s.judge.hosts for host in each}
         argv = ("bash", "-c", f"exec 2>&1\n{command}")
-        job = Job(argv, mission.root(), judge, path, hosts=[("*", *named)])
+        job = Job(argv, mission.root(), judge, path, hosts=[("*", *named), *judge.hosts])
         done = await self._sandbox.run(job, timeout=SETUP_S, limit=_SETUP_BYTES)
         said = "\n".join([as_text(done.stdout + done.stderr).rstrip(), *done.notes]).strip()
         output = self._journal.excerpt(said, 2 * _SETUP_BYTES)
