@@ -1,4 +1,4 @@
-"""What a snapshot costs beside `git status`, early and late in a run, in a clone of 20,000 files."""
+"""What a snapshot costs beside `git status`, early and late in a run, among 20,000 files."""
 
 import shutil
 import tempfile

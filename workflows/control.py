@@ -104,7 +104,8 @@ class Control:
             running = workflow.start_activity(
                 name, request, result_type=Outcome, **_REGULAR | {"summary": task}
             )
-        return await self._heed(running)
+        outcome: Outcome = await self._heed(running)
+        return outcome
 
     async def leave(self) -> None:
         """However the mission ends, before its ending is stored."""

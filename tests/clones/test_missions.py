@@ -150,7 +150,7 @@ def test_a_stopped_and_a_terminated_mission_leave_their_patch_and_no_clone(remit
 
 def test_an_external_agent_goes_on_with_a_recap_in_a_clone_that_is_made_anew(remit, app):
     script = 'Path("first").exists() or sh("touch first"); sh("cat first > second"); land()'
-    agent = Scripted(remit, script)
+    agent = Scripted(remit, script, start='GREETING["agentCapabilities"]["loadSession"] = False')
     options = remit.options(agent.name, None, envelope())
     mission = remit.ok("mission", "fire", *options, "do it", "--repo", app).out.strip()
     ask = remit.ask(mission)
@@ -159,6 +159,7 @@ def test_an_external_agent_goes_on_with_a_recap_in_a_clone_that_is_made_anew(rem
     remit.respond(ask, "--approve")
     assert remit.wait(mission)["status"] == "landed"
     patch = remit.ok("mission", "diff", mission).out
-    assert all(word in patch for word in ("b/first", "b/second", "do it", "touch first"))
+    for word in ("b/first", "b/second", "could not be reopened", "touch first"):
+        assert word in patch
     assert [result["status"] for result in remit.ledger(mission, "result")] == ["ok"] * 3
     assert not agent.alive
