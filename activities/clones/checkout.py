@@ -1,9 +1,7 @@
 """A clone on this worker's disk, and what has changed in it. Its methods block."""
 
 import json
-import os
 import stat
-import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -123,19 +121,10 @@ class Checkout:
         for folder in ("", *(path for path, stamp in now.items() if stat.S_ISDIR(stamp.mode))):
             if (rules := self.path / folder / ".gitignore").is_fifo():
                 rules.unlink()  # git would wait for a writer
-        git = self.git.within(self.path)
-        asked = os.fsencode("".join(f"./{path}\0" for path in paths))
-        said = git.names("check-ignore", "--no-index", "-z", "--stdin", stdin=asked, lenient=True)
-        return {path[2:] for path in said}
+        return snapshots.ignored(self.git, self.path, paths)
 
     def _tick(self) -> int:
-        """Waits for the file system's clock to move on, and returns its time."""
-        (clock := self._mark.with_name("clock")).touch()
-        then = clock.stat().st_ctime_ns
-        while (now := clock.stat().st_ctime_ns) == then:
-            time.sleep(0.001)
-            clock.touch()
-        return now
+        return snapshots.tick(self._mark.with_name("clock"))
 
 
 def _boot() -> str:
