@@ -95,11 +95,8 @@ async def find(remit: Remit, prefix: str) -> Found:
     if ask.partial and remit.has_store:
         text = await remit.transcripts.value(ask.mission, f"ask/{ask.id}")
         ask = ask.model_copy(update={"text": text, "partial": False})
-    if ask.needs and not (resolution or ask.partial or ask.is_genuine):
-        raise Invalid(
-            f"the text of ask {ask.id} is not that of its call, so its record was altered. "
-            "Stop the mission."
-        )
+    if not resolution:
+        _require_genuine(ask)
     return Found(ask, resolution)
 
 
@@ -145,6 +142,14 @@ def check(ask: Ask, answer: Answer) -> None:
         raise Invalid(f"the answer is over {MAX_ANSWER_BYTES >> 10} KiB. Point to a file instead.")
 
 
+def _require_genuine(ask: Ask) -> None:
+    if ask.needs and not (ask.partial or ask.is_genuine):
+        raise Invalid(
+            f"the text of ask {ask.id} is not that of its call, so its record was altered. "
+            "Stop the mission."
+        )
+
+
 def _check_arguments(ask: Ask, arguments: dict[str, Any]) -> None:
     """Before they use up the ask. Those of an MCP tool can only be checked by the worker."""
     from remit.activities.tools.builtin import BUILTIN
@@ -176,6 +181,7 @@ async def _without_secrets(remit: Remit, ask: Ask, answer: Answer) -> Answer:
 
 async def _signed(ask: Ask, answer: Answer, signer: Signer) -> Answer:
     """One that cannot count is sent all the same, so that the ledger has the attempt."""
+    _require_genuine(ask)  # whatever the store says of it, and wherever the caller found it
     signed = await signer.sign(
         statement(ask, answer),
         lambda key: objection(ask, answer, key) is None,

@@ -1,9 +1,10 @@
-"""Counts signed answers toward an ask's quorums."""
+"""Counts signed answers toward an ask's quorums, and tells who signed a firing."""
 
 from collections.abc import Sequence
 
 from remit.definitions.answers import Answer, Ask, Resolution, mission_of
-from remit.definitions.statements import Said, Vote, approved_by, hash_of, moment
+from remit.definitions.charter import Charter
+from remit.definitions.statements import Firing, Said, Vote, approved_by, hash_of, moment
 from remit.policies.approvers import Need, are_met, name_of
 
 
@@ -51,6 +52,11 @@ def is_met(ask: Ask, votes: Sequence[Vote]) -> bool:
     return are_met(ask.needs, {vote.key for vote in votes})
 
 
+def all_remember(votes: Sequence[Vote]) -> bool:
+    """Of votes that were verified."""
+    return all(Said.model_validate_json(vote.statement).remember for vote in votes)
+
+
 def grants_call(ask: Ask, votes: Sequence[Vote]) -> bool:
     """Whether the signatures approve this very call, or all calls of its kind."""
     this = {"ask": ask.id, "digest": ask.digest, "arguments": ""}
@@ -70,3 +76,14 @@ def grants_edit(needs: Sequence[Need], edit: Resolution, mission: str) -> bool:
     """Whether whoever wrote the new arguments is every quorum alone."""
     terms = {"ask": edit.ask, "arguments": hash_of([edit.call, edit.arguments])}
     return mission_of(edit.ask) == mission and approved_by(needs, edit.votes, terms)
+
+
+def firer_of(charter: Charter, mission: str) -> str | None:
+    """Their fingerprint, if what they signed is the firing of this very mission or its family."""
+    if not (charter.firing and (found := Firing.read(charter.firing))):
+        return None
+    key, firing = found
+    first = charter.ancestors[0].mission if charter.ancestors else mission
+    same_chain = bool(charter.ancestors) or firing.chain == charter.chain.sha256
+    ours = firing.mission in ("", first) and firing.workspace == charter.workspace
+    return key if same_chain and ours else None

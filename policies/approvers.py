@@ -112,6 +112,12 @@ class Need(Frozen):
     def agreed(self, keys: Collection[str]) -> tuple[Approver, ...]:
         return tuple(m for m in self.eligible if any(key in keys for key in m.keys))
 
+    def implies(self, other: "Need") -> bool:
+        """Whether whoever meets this has met `other`."""
+        # Who the firer is goes by all of an envelope's groups.
+        bars = not other.exclude_firer or (self.exclude_firer and self.envelope == other.envelope)
+        return bars and self.quorum >= other.quorum and set(self.members) <= set(other.members)
+
 
 def need_of(envelope: str, name: str, rule: Guarded, groups: Mapping[str, Group]) -> Need:
     group = rule.approvers or ""

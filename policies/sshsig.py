@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 _MAGIC = b"SSHSIG"
 _BEGIN, _END = "-----BEGIN SSH SIGNATURE-----", "-----END SSH SIGNATURE-----"
-_FEWEST_RSA_BITS = 2048
+_RSA_BITS = range(2048, 16385)
+_ED25519_PRIME = 2**255 - 19
 # For each type of key, the algorithms that it may sign with, and their hashes. SHA-1 is left out.
 _ALGORITHMS: dict[str, dict[str, str]] = {
     "ssh-ed25519": {"ssh-ed25519": ""},
@@ -56,8 +57,10 @@ def read_key(line: str) -> PublicKey:
         loaded = _load(key)
     except (ValueError, NotImplementedError):
         raise ValueError("this key is damaged. Copy the whole line of its .pub file") from None
-    if kind == "ssh-rsa" and loaded.key_size < _FEWEST_RSA_BITS:
-        raise ValueError(f"this RSA key has under {_FEWEST_RSA_BITS} bits. Make a new key")
+    if kind == "ssh-rsa" and loaded.key_size not in _RSA_BITS:
+        raise ValueError(f"an RSA key has {_RSA_BITS[0]} to {_RSA_BITS[-1]} bits. Make a new key")
+    if "ed25519" in kind and _has_small_order(loaded.public_bytes_raw()):
+        raise ValueError("anyone could sign for this key. Write one that ssh-keygen made")
     return key
 
 
@@ -70,9 +73,10 @@ def signer_of(signature: str, namespace: str, message: bytes) -> PublicKey:
         header = fields.take(len(_MAGIC) + 4)
         blob, space, reserved, hash_name, signed = (fields.next() for _ in range(5))
         known = header == _MAGIC + b"\0\0\0\1" and hash_name in (b"sha256", b"sha512")
-        if not known or reserved or fields.rest:
+        kind = _Fields(blob).next().decode()
+        if not known or reserved or fields.rest or kind not in _ALGORITHMS:
             raise ValueError
-        key = read_key(PublicKey(_Fields(blob).next().decode(), blob).line)
+        key = read_key(PublicKey(kind, blob).line)
     except ValueError:
         raise ValueError("its signature is not one that `ssh-keygen -Y sign` makes") from None
     if space != namespace.encode():
@@ -106,8 +110,18 @@ def _check(key: PublicKey, signed: "_Fields", data: bytes) -> None:
         loaded.verify(whole, data, padding.PKCS1v15(), getattr(hashes, hash_name)())
     else:
         pair = _Fields(raw)
-        der = utils.encode_dss_signature(int.from_bytes(pair.next()), int.from_bytes(pair.next()))
-        loaded.verify(der, data, ec.ECDSA(getattr(hashes, hash_name)()))
+        r, s = (int.from_bytes(pair.next(), signed=True) for _ in range(2))
+        if pair.rest or min(r, s) < 1:
+            raise ValueError
+        loaded.verify(
+            utils.encode_dss_signature(r, s), data, ec.ECDSA(getattr(hashes, hash_name)())
+        )
+
+
+def _has_small_order(point: bytes) -> bool:
+    """Such a key, as one of all zeros is, has no secret. Orders 1, 2 and 4, then order 8."""
+    y = int.from_bytes(point, "little") % 2**255
+    return y * (y**2 - 1) * (121665 * y**4 - 121666 * (2 * y**2 - 1)) % _ED25519_PRIME == 0
 
 
 def _load(key: PublicKey) -> Any:

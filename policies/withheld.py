@@ -39,7 +39,7 @@ def _on_command(verdict: Verdict, book: Rulebook, subject: Subject) -> Verdict |
     except Unreadable as error:
         reason = f'Envelope "{book.name}" cannot check this command for withheld files: {error}.'
         ask = {"action": Action.APPROVE, "reason": reason, "argv": None, "secret": True}
-        return verdict.model_copy(update=ask)
+        return verdict.model_copy(update=ask if verdict.action else ask | {"rule": "caution"})
     withheld = [path for path in paths if _is_withheld(path, book.reads, root)]
     readings = [(book.on_reading(path, root), path) for path in withheld]
     reading, path = max(readings, key=lambda pair: pair[0].action, default=(None, ""))

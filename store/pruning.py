@@ -9,6 +9,7 @@ from remit.store.database import Database
 from remit.store.reviews import UNDECIDED
 
 _FAMILIES_AT_ONCE = 200
+# Those of the other tables follow the mission's row by their foreign keys.
 _ROWS_OF_A_MISSION = ("ledger", "items", "seen_files", "idempotency_keys")
 
 # A family goes only when none of it is open, recent, under review or awaited by a trigger.
@@ -26,7 +27,23 @@ ORDER BY first.id LIMIT $3
 """
 _SIZE = """
 SELECT (SELECT count(*) FROM ledger WHERE mission = ANY ($1)),
-    (SELECT coalesce(sum(octet_length(body)), 0) FROM items WHERE mission = ANY ($1))
+    (SELECT coalesce(sum(octet_length(body)), 0) FROM (
+        SELECT body FROM items WHERE mission = ANY ($1)
+        UNION ALL SELECT body FROM clone_files WHERE mission = ANY ($1)
+        UNION ALL SELECT patch FROM clones WHERE mission = ANY ($1)
+        UNION ALL SELECT patch FROM reviews WHERE mission = ANY ($1)
+    ) bodies)
+"""
+# What has no mission to go with: a schedule's firing that started none, and a test notification.
+_STRAYS = """
+WITH tried AS (DELETE FROM deliveries WHERE nid IS NULL AND status <> 'pending' AND at < $1)
+DELETE FROM firings f WHERE nid IS NULL AND status <> 'running' AND at < $1
+    AND NOT EXISTS (SELECT FROM missions WHERE id = f.mission)
+"""
+# It holds a schedule's input, and stays only as the name of its firings.
+_RETIRED = """
+DELETE FROM standing_orders s
+WHERE NOT live AND NOT EXISTS (SELECT FROM firings WHERE standing = s.id)
 """
 # A charter names its files by their SHA-256, a roster names more, and a notice names a ceiling.
 _UNUSED_PINS = r"""
@@ -54,7 +71,8 @@ WITH gone AS (
 class Batch(Frozen):
     missions: tuple[str, ...]
     entries: int
-    transcript_bytes: int
+    bytes: int
+    """Of transcripts, patches and snapshots."""
 
 
 class Pruning:
@@ -76,7 +94,12 @@ class Pruning:
                 entries, size = await connection.fetchrow(_SIZE, missions)
                 if delete:
                     await _delete(connection, missions)
-            yield Batch(missions=tuple(missions), entries=entries, transcript_bytes=size)
+            yield Batch(missions=tuple(missions), entries=entries, bytes=size)
+
+    async def sweep(self, before: datetime) -> None:
+        """What triggers, schedules and hooks left behind."""
+        await self._database.fetch(_STRAYS, before)
+        await self._database.fetch(_RETIRED)
 
     async def free_pins(self) -> int:
         """Those that no mission, trigger or schedule names. Returns how many."""

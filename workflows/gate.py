@@ -18,10 +18,11 @@ from remit.definitions.answers import (
     Board,
     Resolution,
 )
-from remit.definitions.quorum import grants_scope, is_met, vote_of
+from remit.definitions.quorum import all_remember, is_met, vote_of
 from remit.definitions.statements import Vote
 from remit.definitions.terms import Terms
 from remit.store.ledger import Entry, Kind
+from remit.workflows.admission import heed_ceiling
 from remit.workflows.control import Control, bookkeep
 from remit.workflows.names import BOARD_MEMO
 from remit.workflows.state import GateState
@@ -135,6 +136,8 @@ class Gate:
         except ValueError as error:
             self._note("ignored", {"verified": False, "why": str(error)})
             return
+        if answer.actor == "agent":
+            await heed_ceiling(self.state)
         ask = self.state.open.get(answer.ask)
         late = ask and ask.expires_at and await self._is_late(signal, ask.expires_at)
         # The wait for the server's time may have outlasted the ask.
@@ -179,10 +182,7 @@ class Gate:
             "verified": bool(votes),
             "votes": votes,
         }
-        stands = (
-            grants_scope(ask.needs, votes, ask.mission, ask.scope) if votes else answer.remember
-        )
-        scope = ask.scope if stands else None
+        scope = ask.scope if answer.remember and all_remember(votes) else None
         self._resolve(ask, **said, arguments=answer.arguments, scope=scope)
         for other in list(self.state.open.values()):
             unexpired = other.expires_at is None or workflow.now() <= other.expires_at

@@ -10,6 +10,7 @@ from remit.activities.journal import Journal
 from remit.activities.sandbox.sandbox import Sandbox
 from remit.activities.tools.catalogue import Catalogue
 from remit.activities.tools.delegation import START
+from remit.activities.tools.guarded import confined, with_guards
 from remit.activities.tools.mission import QUESTION
 from remit.activities.tools.pending import Pending
 from remit.activities.tools.signatures import UNPROVEN, stands, without_firer
@@ -117,10 +118,13 @@ class Checkpoint:
         if verdict.action is Action.ALLOW:
             cleared = replace(context, argv=verdict.argv)
             if not (tool.caution and (doubt := await tool.caution(args, cleared))):
-                return Judged(tool, args, call, verdict, cleared)
+                return Judged(tool, args, call, verdict, confined(cleared, call, verdict))
             update = {"action": Action.APPROVE, "rule": "caution", "reason": doubt, "argv": None}
             verdict = verdict.model_copy(update=update)
-        return Judged(tool, args, call, verdict, replace(context, approved=True))
+        if not pending.tool:  # an external agent runs its calls in a sandbox of its own
+            verdict = await with_guards(tool, args, call, verdict, context)
+        context = confined(replace(context, approved=True), call, verdict)
+        return Judged(tool, args, call, verdict, context)
 
     async def _gate(
         self, pending: Pending, judged: Judged, answers: list[Resolution], starts: int

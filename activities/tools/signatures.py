@@ -2,8 +2,7 @@
 
 from remit.activities.pinned import PinnedMission
 from remit.definitions.answers import Resolution
-from remit.definitions.quorum import grants_edit, grants_scope
-from remit.definitions.statements import Firing
+from remit.definitions.quorum import firer_of, grants_edit, grants_scope
 from remit.policies.approvers import barring
 from remit.policies.verdicts import Action, Verdict
 
@@ -14,7 +13,7 @@ def without_firer(verdict: Verdict, mission: PinnedMission, task: str) -> Verdic
     """Bars whoever fired the mission, where a rule says to. If that cannot be done, it denies."""
     if verdict.action is not Action.APPROVE or not any(n.exclude_firer for n in verdict.needs):
         return verdict
-    firer, needs = _firer(mission), []
+    firer, needs = firer_of(mission.charter, mission.id), []
     for need in verdict.needs:
         # An envelope can take another's name, so each of that name must know the firer's key.
         named = [each for name, each in mission.stacks[task].envelopes if name == need.envelope]
@@ -33,13 +32,3 @@ def stands(grant: Resolution, verdict: Verdict, mission: str) -> bool:
     if grant.arguments is None:
         return grants_scope(verdict.needs, grant.votes, mission, grant.scope)
     return grants_edit(verdict.needs, grant, mission)
-
-
-def _firer(mission: PinnedMission) -> str | None:
-    charter = mission.charter
-    if not (charter.firing and (found := Firing.read(charter.firing))):
-        return None
-    key, firing = found
-    same_chain = bool(charter.ancestors) or firing.chain == charter.chain.sha256
-    ours = firing.mission in ("", mission.first) and firing.workspace == charter.workspace
-    return key if same_chain and ours else None

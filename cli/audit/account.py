@@ -1,11 +1,11 @@
 """What a mission was permitted, what it did and who agreed, from the store alone."""
 
-import json
 from typing import Any
 
+from remit.cli.audit.agreements import Agreements, Unproven
 from remit.cli.audit.record import Record
 from remit.cli.secrets import redactor
-from remit.definitions.statements import Firing
+from remit.policies.envelope import Envelope
 from remit.policies.frozen import Frozen
 from remit.store.audit import Link
 from remit.store.missions import Mission
@@ -18,7 +18,8 @@ class PinnedFile(Frozen):
     role: str
     name: str
     sha256: str
-    document: Any
+    document: Any = None
+    """A chain's is there only on request."""
 
 
 class Account(Frozen):
@@ -30,7 +31,8 @@ class Account(Frozen):
     """A call that has its result appears once."""
     head: str
     broken_at: int | None
-    """The first entry whose hash does not follow from those before it."""
+    """The first entry whose hash or whose signatures do not hold."""
+    fault: str
 
     def as_json(self) -> dict[str, Any]:
         entries = [row_of(link) for link in self.entries]
@@ -56,12 +58,19 @@ class Account(Frozen):
 
 
 async def account_of(record: Record) -> Account:
-    head, broken_at = record.files[0].pin.sha256, None
+    """Only of what a worker redacted, and the envelopes, so that it needs no secret scanner."""
+    charter, chain, *envelopes = record.files
+    documents = [(file, file.document) for file in envelopes]
+    named = ((file.pin.name, document.parse(Envelope)) for file, document in documents)
+    agreements = Agreements(record.mission.id, record.charter, named)
+    head, broken_at, fault, intent = charter.pin.sha256, None, "", ""
     entries: dict[str, Link] = {}
     async for link in record.links():
-        if broken_at is None and link.hash_after(head) != link.hash:
+        if not fault and (fault := _fault_in(link, head, agreements)):
             broken_at = link.seq
         head = link.hash
+        if link.kind == "turn":
+            intent = link.data.get("intent", intent)
         if link.kind == "result" and link.data.get("status") != "unknown":
             # The start that this is the result of. Earlier ones left none, and stay.
             starts = 0
@@ -70,27 +79,41 @@ async def account_of(record: Record) -> Account:
             entries.pop(f"{link.key}/start/{starts}", None)
         if link.kind not in _LEFT_OUT:
             entries[link.key] = link
-    firing = Firing.read(record.charter.firing) if record.charter.firing else None
     files = (
-        PinnedFile(role=role, **dict(pin), document=json.loads(text.removeprefix("\ufeff")))
-        for role, pin, text in record.files[1:]
+        PinnedFile(role=chain.role, **dict(chain.pin)),
+        *(PinnedFile(role=f.role, **dict(f.pin), document=d.data) for f, d in documents),
     )
     return Account(
-        mission=record.mission,
-        files=tuple(files),
-        fired_by_key=firing[0] if firing else None,
+        mission=record.mission.model_copy(update={"intent": intent}),
+        files=files,
+        fired_by_key=agreements.firer,
         entries=tuple(entries.values()),
         head=head,
         broken_at=broken_at,
+        fault=fault,
     )
 
 
-def without_secrets(account: Account) -> Account:
-    """The intent and the files are stored as they were given."""
+def with_files(account: Account, record: Record) -> Account:
+    """The input and the files are stored as they were given, so they are redacted here."""
     redacted = redactor().redacted
-    mission = account.mission.model_copy(update={"intent": redacted(account.mission.intent)})
-    files = [f.model_copy(update={"document": redacted(f.document)}) for f in account.files]
+    mission = account.mission.model_copy(update={"intent": redacted(record.mission.intent)})
+    files = (
+        PinnedFile(role=file.role, **dict(file.pin), document=redacted(file.document.data))
+        for file in record.files[1:]
+    )
     return account.model_copy(update={"mission": mission, "files": tuple(files)})
+
+
+def _fault_in(link: Link, previous: str, agreements: Agreements) -> str:
+    """Postgres hashes whatever is written, so a made-up approval shows only in its signatures."""
+    if link.hash_after(previous) != link.hash:
+        return "it is not as it was written"
+    try:
+        agreements.take(link)
+    except Unproven as fault:
+        return str(fault)
+    return ""
 
 
 def row_of(link: Link) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from remit.cli.client import Remit
 from remit.definitions.charter import Charter, Pinned
+from remit.policies.documents import Document, parse_json
 from remit.store.audit import Audit, Link
 from remit.store.ledger import Entry
 from remit.store.missions import Mission
@@ -16,6 +17,10 @@ class File(NamedTuple):
     """`charter`, `chain`, or why an envelope held."""
     pin: Pinned
     text: str
+
+    @property
+    def document(self) -> Document:
+        return parse_json(self.text.removeprefix("\ufeff"), self.pin.name)
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,9 @@ from typing import IO, Any
 
 from remit.cli.audit.agreements import Agreements, Unproven
 from remit.cli.audit.export import FORMAT
-from remit.cli.audit.record import ceiling_in, pins_named
+from remit.cli.audit.record import File, ceiling_in, pins_named
 from remit.definitions.charter import Charter, Pinned
-from remit.definitions.statements import Firing, moment
-from remit.policies.documents import parse_json
+from remit.definitions.statements import moment
 from remit.policies.envelope import Envelope
 from remit.policies.frozen import Frozen
 from remit.policies.problems import Invalid
@@ -36,6 +35,7 @@ class Checked(Frozen):
     fired_by_key: str | None = None
     redacted_files: tuple[str, ...] = ()
     """A secret was taken out of these, so they cannot be compared with their SHA-256."""
+    unread_asks: tuple[str, ...] = ()
 
     def lines(self) -> Iterator[str]:
         yield f"mission {self.mission} ({self.status}): {self.entries} entries, intact"
@@ -48,6 +48,8 @@ class Checked(Frozen):
             yield f"the firing was signed with {self.fired_by_key}"
         for name in self.redacted_files:
             yield f"not checked: {name} was redacted, so it cannot be compared with its pin"
+        for ask in self.unread_asks:
+            yield f"not checked: the text of ask {ask} is cut or redacted, so not what was signed"
         if self.after_head is None:
             yield "Anyone can rebuild a chain. Compare the head with one kept elsewhere: --head."
         elif self.after_head:
@@ -110,11 +112,9 @@ def _check(rows: _Rows, kept: str | None) -> Checked:
     rows.step()
     files = [_intact(row) for row in rows.of_type("file")]
     charter, envelopes = _terms(files)
-    firing = Firing.read(charter.firing) if charter.firing else None
-    if charter.firing and not firing and not files[0]["redacted"]:
-        raise Unproven("the firing's signature does not verify")
-    firer = firing[0] if firing else None
-    agreements = Agreements([(pin.name, each) for pin, each in envelopes.items()], firer)
+    agreements = Agreements(header["id"], charter, ((p.name, e) for p, e in envelopes.items()))
+    if charter.firing and not agreements.firer and not files[0]["redacted"]:
+        raise Unproven("the firing's signature does not verify, or is another mission's")
     head, entries, status, kept_at = files[0]["sha256"], 0, "open", None
     for row in rows.of_type("entry"):
         link = Link.model_validate({**row, "mission": header["id"]})
@@ -143,7 +143,8 @@ def _check(rows: _Rows, kept: str | None) -> Checked:
         after_head=None if kept_at is None else entries - kept_at,
         signatures=len(agreements.signatures),
         unverified_answers=agreements.unverified,
-        fired_by_key=firer,
+        fired_by_key=agreements.firer,
+        unread_asks=tuple(agreements.unread),
         redacted_files=tuple(row["name"] for row in files if row["redacted"]),
     )
 
@@ -156,16 +157,10 @@ def _intact(row: dict[str, Any]) -> dict[str, Any]:
 
 def _terms(files: list[dict[str, Any]]) -> tuple[Charter, dict[Pinned, Envelope]]:
     charter = Charter.model_validate_json(files[0]["text"])
-    given = [(row["role"], Pinned.model_validate(row)) for row in files[1:]]
-    if [each for each in given if each[0] != "ceiling"] != list(pins_named(charter)):
+    given = [File(row["role"], Pinned.model_validate(row), row["text"]) for row in files[1:]]
+    if [(role, pin) for role, pin, _ in given if role != "ceiling"] != list(pins_named(charter)):
         raise Unproven("the files are not those that the charter pins")
-    envelopes = {
-        Pinned.model_validate(row): parse_json(row["text"].removeprefix("\ufeff"), "").parse(
-            Envelope
-        )
-        for row in files[2:]
-    }
-    return charter, envelopes
+    return charter, {file.pin: file.document.parse(Envelope) for file in given[1:]}
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from remit.store.audit import Link
 def show_account(account: Account, with_files: bool) -> None:
     mission, signed = account.mission, account.fired_by_key
     proof = f"signed with {signed}" if signed else "unverified"
-    broken = account.broken_at and f" (BROKEN: entry {account.broken_at} is not as it was written)"
+    broken = account.broken_at and f" (BROKEN at entry {account.broken_at}: {account.fault})"
     say_fields(
         [
             ("mission", mission.id),

@@ -62,14 +62,16 @@ def show(
         raise no_such("mission", mission)
 
     async def whole(remit: "Remit") -> account.Account:
-        return await account.account_of(await record.read_record(remit, prefix))
+        read = await record.read_record(remit, prefix)
+        told = await account.account_of(read)
+        return account.with_files(told, read) if files else told
 
     async def search(remit: "Remit") -> list["Link"]:
         one = {} if mission is None else {"mission": (await remit.find(prefix)).id}
         return await Audit(remit.database).search(wanted.model_copy(update=one), limit + 1)
 
     if mission is not None and wanted == Filter():
-        found = account.without_secrets(with_remit(whole))
+        found = with_remit(whole)
         say_json(found.as_json()) if as_json else views.show_account(found, files)
         raise typer.Exit(1 if found.broken_at else 0)
     if files:
@@ -134,7 +136,7 @@ def prune(
     from remit.store.pruning import Pruning
 
     before = _ago("--older-than", older_than)
-    done: dict[str, Any] = {"deleted": yes, "missions": [], "entries": 0, "transcript_bytes": 0}
+    done: dict[str, Any] = {"deleted": yes, "missions": [], "entries": 0, "bytes": 0}
 
     async def work(remit: "Remit") -> None:
         pruning = Pruning(remit.database)
@@ -144,6 +146,7 @@ def prune(
             if not as_json:
                 say(*batch.missions)
         if yes:
+            await pruning.sweep(before)
             done["pins"] = await pruning.free_pins()
 
     if not nothing_stored():
@@ -153,8 +156,8 @@ def prune(
     missions = counted(len(done["missions"]), "mission")
     what = (
         f"{missions} that ended before {before.astimezone():%Y-%m-%d %H:%M}, "
-        f"with {done['entries']} ledger entries and {done['transcript_bytes'] / 1e6:.1f} MB of "
-        "transcripts"
+        f"with {done['entries']} ledger entries and {done['bytes'] / 1e6:.1f} MB of "
+        "transcripts, patches and snapshots"
     )
     if yes:
         tell(f"Deleted {what}, and {counted(done.get('pins', 0), 'unused pinned file')}.")

@@ -19,6 +19,10 @@ def signing(request, tmp_path_factory):
     return key, key.sign("said", "ours")
 
 
+def fields(*parts):
+    return b"".join(len(part).to_bytes(4) + part for part in parts)
+
+
 def body_of(signature):
     return b64decode("".join(signature.splitlines()[1:-1]))
 
@@ -54,10 +58,34 @@ def test_nonsense_is_refused_in_words(text):
         signer_of(text, "ours", b"")
 
 
-def test_a_hardware_keys_signature_verifies_here_as_it_does_in_ssh_keygen(tmp_path):
-    def fields(*parts):
-        return b"".join(len(part).to_bytes(4) + part for part in parts)
+def test_a_signature_cannot_carry_its_key_in_the_name_of_its_type(signing):
+    key, signature = signing
+    body, line = body_of(signature), " ".join(key.line.split()[:2])
+    after_key = body[10 + len(fields(b64decode(line.split()[1]))) :]
+    smuggled = body[:10] + fields(fields(line.encode())) + after_key
+    with pytest.raises(ValueError, match="not one that"):
+        signer_of(b64encode(smuggled).decode(), "ours", b"said")
 
+
+@pytest.mark.parametrize(
+    "point",
+    [
+        "00" * 32,
+        "01" + "00" * 31,
+        "ec" + "ff" * 30 + "7f",
+        "ee" + "ff" * 31,
+        "26e8958fc2b227b045c3f489f2ef98f0d5dfac05d3c63339b13802886d53fc05",
+        "c7176a703d4dd84fba3c0b760d10670f2a2053fa2c39ccc64ec7fd7792ac03fa",
+    ],
+)
+def test_a_key_that_anyone_can_sign_for_is_refused(point):
+    for kind, *more in (("ssh-ed25519",), ("sk-ssh-ed25519@openssh.com", b"ssh:")):
+        blob = fields(kind.encode(), bytes.fromhex(point), *more)
+        with pytest.raises(ValueError, match="anyone could sign"):
+            read_key(f"{kind} {b64encode(blob).decode()}")
+
+
+def test_a_hardware_keys_signature_verifies_here_as_it_does_in_ssh_keygen(tmp_path):
     token, kind, state = Ed25519PrivateKey.generate(), b"sk-ssh-ed25519@openssh.com", b"\1\0\0\0\7"
     blob = fields(kind, token.public_key().public_bytes_raw(), b"ssh:")
     data = b"SSHSIG" + fields(b"ours", b"", b"sha512", hashlib.sha512(b"said").digest())

@@ -6,6 +6,23 @@ from remit.store import pruning
 from tests.harness import ALLOW_ALL, ASK_ALL, LAND, call, calls, sh
 
 NOTHING = {"id": "job", "tasks": [{"id": "a", "handler": "noop"}]}
+TABLES_OF_MISSIONS = (
+    "SELECT table_name FROM information_schema.columns"
+    " WHERE column_name = 'mission' AND table_schema = 'public'"
+)
+MEGABYTE, LONG_AGO = "repeat('x', 1000000)::bytea", "now() - interval '4000 days'"
+# Each is named for the mission $1.
+LATER_ROWS = (
+    f"INSERT INTO clones (mission, seat, state, patch) VALUES ($1, '', 'closed', {MEGABYTE})",
+    f"INSERT INTO clone_files VALUES ($1, '', '', 0, 0, {MEGABYTE})",
+    f"INSERT INTO reviews (mission, state, patch) VALUES ($1, 'landed', {MEGABYTE})",
+    "INSERT INTO conversations VALUES ($1, '')",
+    "INSERT INTO idempotency_keys VALUES ($1, $1, '{}')",
+    "INSERT INTO standing_orders (id, kind, workspace, name, live, charter, variables, spec)"
+    " VALUES ($1, 'schedule', '', '', false, '', '{}', '{}')",
+    f"INSERT INTO firings (standing, status, at) VALUES ($1, 'error', {LONG_AGO})",
+    f"INSERT INTO deliveries (hook, topic, status, at) VALUES (0, $1, 'failed', {LONG_AGO})",
+)
 
 
 def test_pruning_frees_old_missions_whole_and_spares_all_that_is_still_needed(remit):
@@ -47,6 +64,9 @@ def test_pruning_frees_old_missions_whole_and_spares_all_that_is_still_needed(re
         *(pins[:2], [*aged, recent["id"]]),
     )
 
+    for statement in LATER_ROWS:
+        sql(statement, alone["id"])
+
     prune = ("audit", "prune", "--older-than", "3650d")
     foretold = remit.ok(*prune)
     assert (sorted(foretold.out.split()), "would delete 5 missions" in foretold.err) == (gone, True)
@@ -57,8 +77,12 @@ def test_pruning_frees_old_missions_whole_and_spares_all_that_is_still_needed(re
     assert f"{done['entries']} ledger entries" in foretold.err
 
     assert remit("mission", "show", alone["id"]).code == 2
-    for table in ("ledger", "items", "seen_files", "events"):
-        assert sql(f"SELECT mission FROM {table} WHERE mission = ANY ($1)", gone) == []
+    assert done["bytes"] > 3_000_000
+    for table, column in (
+        *((table, "mission") for table in sql(TABLES_OF_MISSIONS)),
+        *(("conversations", "id"), ("standing_orders", "id"), ("deliveries", "topic")),
+    ):
+        assert sql(f"SELECT {column} FROM {table} WHERE {column} = ANY ($1)", gone) == [], table
     assert set(sql("SELECT sha256 FROM pins WHERE sha256 = ANY ($1)", pins)) == set(pins[1:])
     for kept in (recent["id"], reviewed["id"], *mixed_family):
         remit.ok("audit", "verify", "-", stdin=remit.ok("audit", "export", kept).out.encode())

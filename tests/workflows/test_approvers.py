@@ -9,6 +9,7 @@ from remit.cli import asks
 from remit.cli.signing import Signer
 from remit.definitions.answers import Answer
 from remit.definitions.quorum import grants_call, vote_of
+from remit.policies.problems import Invalid
 from remit.store.ledger import Entry
 from remit.worker.codec import data_converter
 from remit.workflows.state import GateState
@@ -278,6 +279,10 @@ def test_an_ask_whose_stored_text_is_not_the_calls_cannot_be_signed(remit, tmp_p
     remit.use(lambda client: client.database.fetch(alter, mission))
     for refused in (remit("approvals", "show", ask["id"]), approve(remit, ask, one)):
         assert (refused.code, "was altered" in refused.err) == (2, True)
+    listed = next(each for each in remit.use(asks.pending) if each.id == ask["id"])
+    misread, answer = listed.model_copy(update={"text": "ls"}), Answer(ask="", verdict="approve")
+    with pytest.raises(Invalid, match="was altered"):
+        remit.use(lambda c: asks.respond(c, misread, answer, Signer(remit.env, str(one.path))))
     shown = remit("audit", "show", mission)
     assert (shown.code, "BROKEN" in shown.out) == (1, True)
     remit.ok("mission", "stop", mission)

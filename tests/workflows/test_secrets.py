@@ -90,6 +90,7 @@ def test_no_planted_key_reaches_the_ledger_the_log_an_export_or_temporal(remit):
         "log": "".join(log.read_text() for log in remit.home.rglob("worker*.log")),
         "export": "".join(exports),
         "audit show": "".join(remit.ok("audit", "show", each, "--json").out for each in missions),
+        "files": remit.ok("audit", "show", mission, "--files").out,
         "temporal": "".join(in_temporal(remit, each) for each in missions),
     }
     assert "make deploy [redacted]" in kept["temporal"], "the payloads were opened"

@@ -1,8 +1,12 @@
 import json
 import uuid
 
+from remit.activities.enlisting import enlist
+from remit.store.ledger import Entry
+from remit.store.missions import Origin
 from tests.acp.scripted import Scripted
 from tests.approving import approve, guarded, keys
+from tests.harness import LAND, LOOP, calls, sh
 from tests.writes.projects import project, write_run
 
 
@@ -27,6 +31,30 @@ def test_an_external_agent_is_held_to_approvers_and_its_own_calls_are_on_record(
 
     checked = ("policy", "check", "--policy", remit.write("p.json", policy), "--shell", "make")
     assert "It needs 2 of ops." in remit.ok(*checked).out
+
+
+def test_show_takes_no_stored_word_for_a_signature(remit, tmp_path):
+    (one,) = keys(tmp_path, "one")
+    fire = ("mission", "fire", *remit.options(LOOP, [calls(sh("true")), LAND], guarded(one)), "go")
+    mission = remit.ok(*fire, env={"REMIT_SIGNING_KEY": str(one.path)}).out.strip()
+    ask, copy = remit.ask(mission), uuid.uuid4().hex[:12]
+    assert remit.ok("audit", "show", mission, "--json").json["fired_by_key"] == one.fingerprint
+    vote = {"statement": "", "signature": "", "key": one.fingerprint, "name": "one"}
+    answer = {"ask": ask["id"], "outcome": "approved", "at": ask["opened_at"], "votes": [vote]}
+
+    async def make_up(client):
+        await client.ledger.append(mission, [Entry(key="made", kind="resolved", data=answer)])
+        charter = await client.missions.charter(mission)
+        await enlist(client.missions, copy, charter, Origin(fired_by="one"), "")
+        await client.missions.end(copy, "landed", "")
+
+    remit.use(make_up)
+    shown = remit("audit", "show", mission)
+    assert (shown.code, "the signature of one does not verify" in shown.out) == (1, True)
+    remit.ok("mission", "stop", mission)
+    assert remit.ok("audit", "show", copy, "--json").json["fired_by_key"] is None
+    refused = remit("audit", "verify", "-", stdin=remit.ok("audit", "export", copy).out.encode())
+    assert (refused.code, "another mission's" in refused.err) == (1, True)
 
 
 def test_a_write_runs_bound_and_review_are_on_record_after_its_end(remit):

@@ -2,6 +2,7 @@ import asyncio
 import hashlib
 import io
 import json
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given
@@ -88,6 +89,15 @@ def test_show_tells_what_was_permitted_and_done_and_who_agreed(made):
     assert "\0" not in told.out + remit.ok("audit", "show", mission, "--files").out
 
 
+def test_show_and_verify_do_without_the_secret_scanner(made):
+    remit, mission, _, lines = made
+    with patch("remit.activities.redaction.Redactor", side_effect=AssertionError):
+        assert "do it" in remit.ok("audit", "show", mission).out
+        remit.ok("audit", "verify", "-", stdin="\n".join(lines).encode())
+    chain = remit.ok("audit", "show", mission, "--files", "--json").json["files"][0]
+    assert chain["document"]["id"] == "test"
+
+
 def test_an_export_verifies_with_no_stack_however_it_was_saved(made, tmp_path):
     remit, mission, _, lines = made
     offline = Terminal(tmp_path / "nobody", tmp_path)
@@ -141,11 +151,18 @@ def test_a_rebuilt_chain_cannot_make_up_an_approval_and_differs_from_the_kept_he
         answer = data_of(rows, "resolved")
         answer.update(votes=answer["votes"][:1], by="one")
 
+    def with_other_arguments(rows):
+        data_of(rows, "resolved").update(arguments={"command": "id # [redacted]"})
+
     for change, fault in [
         (by_a_stranger, "does not give the key"),
         (by_one_alone, "short of the quorum"),
         (lambda rows: data_of(rows, "resolved").update(by="three"), "did not sign"),
         (lambda rows: data_of(rows, "resolved").update(outcome="denied"), "no approver signed"),
+        (lambda rows: data_of(rows, "resolved").update(text="gladly"), "that were signed"),
+        (with_other_arguments, "that were signed"),
+        (lambda rows: rows[0].update(id="0" * 12), "another mission's"),
+        (lambda rows: data_of(rows, "notice").update(by="three"), "did not sign"),
         (lambda rows: data_of(rows, "ask").update(text="ls"), "not that of the call"),
         (lambda rows: data_of(rows, "ask").update(needs=[]), "leaves out the approvers"),
         (lambda rows: data_of(rows, "ask")["needs"][0].update(quorum=1), "not those of the pinned"),
@@ -154,6 +171,9 @@ def test_a_rebuilt_chain_cannot_make_up_an_approval_and_differs_from_the_kept_he
         (lambda rows: rows[:-4], "stop before the mission's end"),
     ]:
         assert fault in checked(rebuilt(lines, change)).fault
+
+    cut = rebuilt(lines, lambda rows: data_of(rows, "ask").update(text="ls", partial=True))
+    assert any("not checked: the text of ask" in line for line in checked(cut).lines())
 
     reworded = rebuilt(lines, lambda rows: data_of(rows, "model").update(text="other words"))
     for quiet in (reworded, rebuilt(lines, lambda rows: rows[:-1])):
