@@ -18,6 +18,9 @@ _UNSEEN = (
 )
 _IN_PROSE = regex.compile(_UNSEEN)
 _IN_CODE = regex.compile(rf"(?P<unseen>(?:{_UNSEEN})+)|(?:(?!{_UNSEEN})[^\x00-\x7f])+")
+# Trailing ones, runs past the indentation, and one by a slash: where a row ends, `/tmp/ x` would
+# pass for `/tmp/x`.
+_TELLING_SPACES = regex.compile(r"^[+-]? +(?=[^ ])(*SKIP)(*FAIL)| {2,}| $|(?<=/) | (?=/)")
 
 
 class Line(NamedTuple):
@@ -51,8 +54,8 @@ def marked(text: str) -> Markup:
 
 
 def spaced(line: Markup) -> Markup:
-    """For shading its spaces. Where a row ends, `/tmp/ x` would otherwise pass for `/tmp/x`."""
-    shaded = regex.sub(" +", r"<i>\g<0></i>", str(line))
+    """For shading its tabs, and the spaces that could hide something."""
+    shaded = _TELLING_SPACES.sub(r"<i>\g<0></i>", str(line))
     return Markup(regex.sub("\t+", r'<i class="tab">\g<0></i>', shaded))
 
 

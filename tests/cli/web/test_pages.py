@@ -106,7 +106,7 @@ def test_a_review_is_shown_with_its_command_and_cannot_be_landed(inbox, remit):
     assert f'href="{path}"' in visitor.get("/").text
     page = visitor.get(path).text
     assert f"remit write apply {mission} --allow-flagged" in page
-    assert "+new<i> </i><mark>" in page
+    assert "+new <mark>" in page
     assert re.findall('<form[^>]* action="([^"]*)"', page) == ["/logout"]
     assert visitor.send_form(path, choice="approve").status_code == 405
     remit.ok("write", "discard", mission)

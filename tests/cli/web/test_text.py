@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from remit.cli.text import visible
 from remit.cli.web import text
 from remit.cli.web.site import Site
-from remit.cli.web.text import legible, marked, page_of
+from remit.cli.web.text import legible, marked, page_of, spaced
 from remit.policies.problems import Invalid
 
 
@@ -61,3 +61,12 @@ def test_an_address_is_read_as_a_browser_would_spell_it():
     for bad in ("inbox.example.com", "https://example.com/inbox", "https://a@example.com"):
         with pytest.raises(Invalid, match="with no path"):
             Site.at(bad)
+
+
+def test_only_spaces_that_could_hide_something_are_shaded():
+    def shaded(line):
+        return str(spaced(marked(line))).replace("<i>", "[").replace("</i>", "]")
+
+    assert shaded("+    a = b") == "+    a = b"
+    assert shaded("rm tmp/ x /y   z ") == "rm tmp/[ ]x[ ]/y[   ]z[ ]"
+    assert shaded("+  ") == "+[  ]"
