@@ -32,6 +32,8 @@ class Card(Origin):
 
     agent: str
     workspace: str
+    queue: str = ""
+    """Of the host that has the workspace, or of the pool that clones it."""
     parent: str = ""
     chain: Pinned
     envelope: Pinned | None
@@ -48,6 +50,7 @@ class Card(Origin):
             **dict(origin),
             agent=charter.chain.name,
             workspace=str(charter.repo or charter.workspace),
+            queue=charter.queue,
             parent=charter.ancestors[-1].mission if charter.ancestors else "",
             chain=charter.chain,
             envelope=charter.envelope,
