@@ -39,7 +39,7 @@ def plan(planned: Planned) -> Json:
 
 def report(reported: Reported) -> str:
     head = f"**{reported.source} reports" if reported.source else "**Report"
-    return f"{head} ({reported.kind}):** {reported.summary}\n\n{reported.detail}".strip()
+    return f"{head} ({reported.kind}):**\n\n{reported.text}"
 
 
 def call(called: Called, workspace: str) -> Json:

@@ -92,6 +92,11 @@ class Chat(Screen[None]):
         self.run_worker(self._count_reviews())
         self.set_interval(0.12, self._tick)
 
+    async def on_unmount(self) -> None:
+        """While the store is still open: one that closed under them would pass for an outage."""
+        stopping = self.workers.cancel_node(self)
+        await asyncio.gather(*(worker.wait() for worker in stopping), return_exceptions=True)
+
     async def note(self, text: str, warns: bool = False) -> None:
         if text:
             await self.transcript.add(Noted(text=text, tone="warning" if warns else "plain"))

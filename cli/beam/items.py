@@ -4,6 +4,7 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
+from textual.containers import VerticalGroup
 from textual.content import Content
 from textual.events import Click
 from textual.widget import Widget
@@ -92,8 +93,8 @@ def widget_for(event: Event) -> Widget | None:
             return Static(plan_text(event), classes="plan")
         case Reported():
             head = one_line(f"{event.source} · {event.kind}" if event.source else event.kind)
-            text = visible(f"{event.summary}\n{event.detail}".strip())
-            return Static(Content.assemble((f"{head}\n", "$text-primary"), text), classes="report")
+            title = Static(Content.styled(head, "$text-primary"))
+            return VerticalGroup(title, Reply(event.text), classes="report")
         case Noted(tone="plain" | "warning"):
             return _note(event.text, event.tone)
         case TurnEnded(status="cancelled"):

@@ -57,7 +57,9 @@ class _Code(markdown.CodeBlock):
 class _Markdown(markdown.Markdown):
     elements: ClassVar[dict[str, type[markdown.MarkdownElement]]] = {
         **markdown.Markdown.elements,
-        "heading_open": _Heading, "fence": _Code, "code_block": _Code,
+        "heading_open": _Heading,
+        "fence": _Code,
+        "code_block": _Code,
     }
 
 
@@ -88,7 +90,8 @@ class Reply(Widget):
         if span := self.text_selection and self.text_selection.get_span(y):
             text, start = row.text, span[0]
             cuts = [cell_len(text[:start]), cell_len(text if span[1] < 0 else text[: span[1]])]
-            marked = Strip([Segment(row.crop(*cuts).text, self.selection_style)])
+            style = self.rich_style + self.selection_style.background_style
+            marked = Strip([Segment(row.crop(*cuts).text, style)])
             row = Strip.join([row.crop(0, cuts[0]), marked, row.crop(cuts[1])])
         return row.adjust_cell_length(self.size.width, self.rich_style).apply_offsets(0, y)
 

@@ -1,7 +1,9 @@
 """`beam` and `acp`."""
 
+import os
+import stat
 import sys
-from typing import Annotated
+from typing import Annotated, TextIO
 
 import typer
 
@@ -44,9 +46,17 @@ def acp(
     agent: AgentName = None, policy: Policy = None, backend: Name = None, model: Name = None
 ) -> None:
     """Be an editor's agent: the Agent Client Protocol on stdin and stdout."""
+    if not all(map(_is_stream, (sys.stdin, sys.stdout))):
+        raise Invalid("an editor starts this, and talks to it over pipes. Try `remit beam`.")
     import asyncio
 
     from remit.cli.acp.server import serve
     from remit.cli.orders import Options
 
     asyncio.run(serve(Options(agent, None, policy, backend=backend, model=model)))
+
+
+def _is_stream(stream: TextIO) -> bool:
+    """The event loop cannot wait on a file."""
+    mode = os.fstat(stream.fileno()).st_mode
+    return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) or stream.isatty()

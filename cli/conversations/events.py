@@ -55,8 +55,7 @@ class Planned(Frozen):
 class Reported(Frozen):
     source: str
     kind: str
-    summary: str
-    detail: str
+    text: str
 
 
 class Noted(Frozen):

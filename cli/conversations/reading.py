@@ -62,8 +62,9 @@ class Reader:
                 self._open.pop(asked.id, None)
                 yield Resolved(ask=asked, source=source, resolution=Resolution(**data))
             case "report":
-                told = {name: data[name] for name in ("kind", "summary", "detail")}
-                yield Reported(source=source, **told)
+                summary, detail = data["summary"], data["detail"]
+                text = detail if detail.startswith(summary) else f"{summary}\n\n{detail}"
+                yield Reported(source=source, kind=data["kind"], text=text.strip())
             case "waiting":
                 yield Noted(text=data["text"], tone="warning")
             case "ended" if source:

@@ -214,3 +214,9 @@ def test_it_passes_the_agent_check_with_a_stack_of_its_own_inside_the_sandbox(re
     assert (checked["implementation"]["name"], checked["stop_reason"]) == ("remit", "end_turn")
     assert (checked["reply"], len(checked["rejected"])) == ("I am remit.", 1)
     assert "mission" in checked["commands"]
+
+
+def test_with_nobody_to_talk_to_it_says_so(remit):
+    process = remit.spawn("acp")
+    out, err = process.communicate(timeout=PATIENCE_S)
+    assert (process.returncode, out, "over pipes" in err) == (2, "", True)
