@@ -63,7 +63,9 @@ class Records:
         # Each has ended by now, unless the stop came between its row and its workflow.
         for note in await self._ledger.notes(mission, "child"):
             await self._missions.end(note.data["child"], "abandoned", "its parent ended")
-        await self._missions.end(mission, ending.status, reason, output, entries, request.spend)
+        # An agent that waits spends between activities, where only the store hears of it.
+        spend = request.spend.at_least((await self._missions.get(mission)).spend)
+        await self._missions.end(mission, ending.status, reason, output, entries, spend)
 
     @activity.defn
     async def read_signal_times(self, name: str) -> SignalTimes:

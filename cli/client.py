@@ -167,13 +167,18 @@ class Remit:
                             return
                         pause = 0.01 if entries else min(pause + 0.01, 0.2)
                         with suppress(TimeoutError):
-                            yield await asyncio.wait_for(deltas.get(), pause)
+                            async with asyncio.timeout(pause):
+                                delta = await deltas.get()
+                            yield delta
                             checked = time.monotonic()  # text is streaming, so all is well
                         while not deltas.empty():
                             yield deltas.get_nowait()
                         if time.monotonic() - checked > _CHECK_S:
                             ended |= await self._look_after(mission)
                             checked = time.monotonic()
+            # A clean-up that failed has taken the place of a cancellation.
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError
             await asyncio.sleep(0.2)
             await asyncio.to_thread(self.stack.revive)
 
@@ -183,7 +188,8 @@ class Remit:
 
         await asyncio.to_thread(self.stack.revive)
         with suppress(RPCError, RuntimeError, TimeoutError, Unavailable):
-            await asyncio.wait_for(self.reconcile(mission), _CHECK_S)
+            async with asyncio.timeout(_CHECK_S):
+                await self.reconcile(mission)
         return (await self.find(mission.id)).status != "open"
 
 

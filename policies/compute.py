@@ -35,6 +35,9 @@ class Spend(Frozen):
             cost_usd=round(self.cost_usd + other.cost_usd, 12),
         )
 
+    def at_least(self, other: Spend) -> Spend:
+        return Spend(**{name: max(spent, getattr(other, name)) for name, spent in self})
+
     def against(self, bound: Bound) -> float:
         match bound:
             case "maxTurns":

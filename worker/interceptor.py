@@ -123,10 +123,10 @@ class EnvelopeInterceptor(Interceptor):
                 return model
             CLEARED_MODEL.set(model)
         elif kind is Class.AGENT:
-            mission = await self._missions.get(mission_id())
-            if refusal := await self._agents.clear(mission, request):
-                return refusal
-            CLEARED_TURN.set(mission)
+            turn = await self._agents.clear(await self._missions.get(mission_id()), request)
+            if isinstance(turn, Outcome):
+                return turn
+            CLEARED_TURN.set(turn)
         elif kind is Class.DRIVER:
             mission = await self._missions.get(mission_id())
             driver = await self._drivers.clear(mission, request)

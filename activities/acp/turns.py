@@ -67,12 +67,12 @@ class AgentTurns:
         self._authority = Authority(checkpoint, budgets, books.database)
         self._parked: dict[str, _Parked] = {}
 
-    async def clear(self, mission: PinnedMission, request: AgentRequest) -> Outcome | None:
+    async def clear(self, mission: PinnedMission, request: AgentRequest) -> PinnedMission | Outcome:
         """An `Outcome` means that the agent is not to be prompted."""
         assert mission.charter.hosted
         if why := unenforceable(mission.charter.hosted, mission.stacks[request.task].envelopes):
             return Outcome(ending=Ending(status="stuck", reason=literal(why)))
-        return await self._authority.budgets.refusal(mission, request, MODEL_DRAWS_ON)
+        return await self._authority.budgets.refusal(mission, request, MODEL_DRAWS_ON) or mission
 
     @activity.defn
     async def prompt_agent(self, request: AgentRequest) -> Outcome:
@@ -105,10 +105,15 @@ class AgentTurns:
 
     async def release(self, mission: str) -> None:
         if stay := await self._unpark(mission):
-            await self._dismiss(stay)
+            try:
+                await stay.turn.abandon("stopped", "It was stopped.")
+            finally:
+                await self._dismiss(stay)
 
     async def close(self) -> None:
-        await asyncio.gather(*map(self.release, list(self._parked)))
+        """The worker is leaving. A call under way keeps its start, as it would after a crash."""
+        stays = await asyncio.gather(*map(self._unpark, list(self._parked)))
+        await asyncio.gather(*(self._dismiss(stay) for stay in stays if stay))
 
     async def _take_up(self, mission: PinnedMission, request: AgentRequest) -> tuple[_Stay, bool]:
         """With whether the agent goes on in place. If not, the turn is read from the store."""
