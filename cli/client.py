@@ -19,6 +19,7 @@ from remit.definitions.external import ExternalAgent
 from remit.definitions.servers import Backend, McpServer
 from remit.policies.problems import Invalid
 from remit.store.database import Absent, Database, StoreDown
+from remit.store.firings import Firings
 from remit.store.ledger import Entry, Ledger, open_asks
 from remit.store.live import Delta, listening
 from remit.store.missions import Mission, Missions
@@ -142,7 +143,8 @@ class Remit:
             return
         described = await self.describe(mission.id)
         if described is None and datetime.now(UTC) - mission.fired_at > _FIRING:
-            await self.missions.end(mission.id, "abandoned", NO_WORKFLOW)
+            if not await Firings(self.database).is_launching(mission.id):
+                await self.missions.end(mission.id, "abandoned", NO_WORKFLOW)
         elif described and described.status not in (Status.RUNNING, Status.CONTINUED_AS_NEW):
             status = described.status.name.lower() if described.status else "closed"
             await self.missions.end(

@@ -27,6 +27,10 @@ def worker(
     key: Annotated[
         list[str] | None, typer.Option(metavar="V", help="A variable that missions may use.")
     ] = None,
+    hook_key: Annotated[
+        list[str] | None,
+        typer.Option(metavar="V", help="A variable that notifications may use, and no mission."),
+    ] = None,
     endpoint: Annotated[
         list[str] | None, typer.Option(metavar="URL", help="A model or MCP server to allow.")
     ] = None,
@@ -72,6 +76,7 @@ def worker(
     options = Options(
         *(root or (), pool or (), key or (), endpoint or (), program or (), show or ()),
         repos=repos or (),
+        hook_keys=hook_key or (),
         listen=listen,
         drain_s=drain_s,
     )

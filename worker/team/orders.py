@@ -29,6 +29,7 @@ class Options:
     programs: Sequence[str] = ()
     shown: Sequence[Path] = ()
     repos: Sequence[str] = ()
+    hook_keys: Sequence[str] = ()
     listen: str | None = None
     drain_s: float = 60
 
@@ -44,12 +45,13 @@ def limits_of(team: Team, options: Options, ceiling: NamedEnvelope | None) -> Li
     roots = options.roots or [Path()] * (Path.cwd() not in (Path("/"), Path.home().resolve()))
     if not (roots or options.pools):
         raise Invalid("say what this worker serves: --root DIR, --pool NAME, or both.")
-    for name in options.keys:
-        check_variable(name, "--key")
+    named = dict.fromkeys(options.hook_keys, "--hook-key") | dict.fromkeys(options.keys, "--key")
+    for name, option in named.items():
+        check_variable(name, option)
         if name.startswith(_OWN_PREFIXES):
-            raise Invalid(f"--key {name}: no mission may have the worker's own settings.")
+            raise Invalid(f"{option} {name}: no mission may have the worker's own settings.")
         if not team.environ.get(name):
-            raise Invalid(f"--key {name}: it is not set. Export it, or leave the option out.")
+            raise Invalid(f"{option} {name}: it is not set. Export it, or leave the option out.")
     for url in options.endpoints:
         check_url(url.replace("ws", "http", 1) if url[:2] == "ws" else url, "--endpoint", "--key")
     # The operator's own ANTHROPIC_BASE_URL and its kin.
@@ -69,8 +71,8 @@ def limits_of(team: Team, options: Options, ceiling: NamedEnvelope | None) -> Li
     )
 
 
-def keys_of(environ: Mapping[str, str], limits: Limits) -> Keys:
-    names = (*USUAL_VARIABLES, *limits.lent)
+def keys_of(environ: Mapping[str, str], limits: Limits, hook_keys: Sequence[str] = ()) -> Keys:
+    names = (*USUAL_VARIABLES, *limits.lent, *hook_keys)
     keys = Keys({name: environ[name] for name in names if environ.get(name)})
     keys.advice = f"set it where worker {limits.worker} starts, and restart that"
     return keys

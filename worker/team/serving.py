@@ -37,7 +37,8 @@ async def serve(team: Team, options: Options, limits: Limits) -> None:
     """Raises `Invalid` or `Unavailable` if it cannot start. Once up, it outlasts any outage."""
     if not team.database_url:
         raise Invalid("a worker needs the team's database. Set REMIT_DATABASE_URL.")
-    queues, keys = queues_of(team, options, limits), keys_of(team.environ, limits)
+    queues = queues_of(team, options, limits)
+    keys = keys_of(team.environ, limits, options.hook_keys)
     address = listen_address(options.listen) if options.listen else None
     redactor, health = Redactor({**keys, **_own_secrets(team)}), Health()
     log_to_stderr(redactor)
