@@ -134,6 +134,10 @@ class Missions:
             raise LookupError(f"mission {mission} is not in the store")
         return found[0]
 
+    async def ended_among(self, missions: Sequence[str]) -> list[str]:
+        query = "SELECT id FROM missions WHERE id = ANY($1) AND status <> 'open'"
+        return [row[0] for row in await self._database.fetch(query, missions)]
+
     async def starting_with(self, prefix: str) -> list[Mission]:
         return await self._read("ending", "id >= $1 AND id < $2 LIMIT 5", *prefix_range(prefix))
 

@@ -132,6 +132,7 @@ async def assemble(
         closing.push_async_callback(providers.close)
         closing.push_async_callback(sessions.close)
         closing.push_async_callback(agents.close)
+        await closing.enter_async_context(launcher.sweeping(missions.ended_among))
         interceptor = EnvelopeInterceptor(pinned, tools, models, agents, drivers, journal)
         yield Parts(activities, interceptor, holder, database, keys)
 
