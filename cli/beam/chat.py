@@ -61,9 +61,8 @@ class Chat(Screen[None]):
     def __init__(self, remit: Remit, conversation: Conversation) -> None:
         super().__init__()
         self._remit, self.conversation = remit, conversation
-        self._completion = Completion(conversation)
         self.transcript, self._picker = Transcript(conversation), Picker()
-        self.composer = Composer(self._picker)
+        self.composer = Composer(self._picker, Completion(conversation))
         self._sidebar, self._row = status.Line(id="sidebar"), status.Line(id="row")
         self._activity, self._status = status.Line(id="activity"), status.Line(id="status")
         self._card: Card | None = None
@@ -120,13 +119,6 @@ class Chat(Screen[None]):
     def on_composer_submitted(self, event: Composer.Submitted) -> None:
         self.transcript.follow()
         self.attempt(self._take(event.text), event.text)
-
-    def on_text_area_selection_changed(self) -> None:
-        self.on_text_area_changed()
-
-    def on_text_area_changed(self) -> None:
-        if self.composer.before_cursor != self.composer.offered_for:
-            self.run_worker(self._suggest, group="suggest", exclusive=True)  # type: ignore[arg-type]
 
     def on_option_list_option_selected(self, event: Picker.OptionSelected) -> None:
         self.composer.choose(self._picker.choices[event.option_index])
@@ -208,14 +200,6 @@ class Chat(Screen[None]):
             await self.conversation.fire(rest)
         else:
             self.post_message(self.Commanded(name, rest))
-
-    async def _suggest(self) -> None:
-        typed, choices = self.composer.before_cursor, []
-        with suppress(Invalid, StoreDown):
-            choices = await self._completion.choices(typed)
-        if typed == self.composer.before_cursor:
-            self._picker.offer(choices, highlight=typed != "/mission")
-            self.composer.offered_for = typed
 
     async def _show(self, event: Event) -> None:
         await self.transcript.add(event)

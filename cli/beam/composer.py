@@ -1,14 +1,18 @@
 """Where a person types, and the picker above it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from textual import events
 from textual.content import Content
 from textual.message import Message
 from textual.widgets import OptionList, TextArea
 
+from remit.cli.beam.completion import Completion
 from remit.cli.conversations.commands import Choice
 from remit.cli.text import one_line, shortened, visible
+from remit.policies.problems import Invalid
+from remit.store.database import StoreDown
 
 _NEWLINE_KEYS = ("shift+enter", "alt+enter", "ctrl+j")
 
@@ -41,17 +45,17 @@ class Composer(TextArea):
             super().__init__()
             self.text = text
 
-    def __init__(self, picker: Picker) -> None:
+    def __init__(self, picker: Picker, completion: Completion) -> None:
         super().__init__(
             compact=True,
             highlight_cursor_line=False,
             placeholder="Say something, or / for commands",
         )
         self.cursor_blink = False
-        self._picker = picker
+        self._picker, self._completion = picker, completion
         self._said: list[str] = []
         self._back, self._draft = 0, ""
-        self.offered_for: str | None = None
+        self._offered_for: str | None = None
         """The text up to the cursor that the picker was filled for, or dismissed at."""
 
     @property
@@ -65,11 +69,11 @@ class Composer(TextArea):
         """With no picker for it, until it is changed."""
         self.text = visible(text)
         self.move_cursor(self.document.end)
-        self.offered_for = self.text
+        self._offered_for = self.text
         self._picker.offer(())
 
     def choose(self, choice: Choice) -> None:
-        self._picker.offer(())
+        self._offered_for = None
         self.replace(choice.line, (0, 0), self.cursor_location, maintain_selection_offset=False)
 
     async def _on_paste(self, event: events.Paste) -> None:
@@ -77,14 +81,30 @@ class Composer(TextArea):
         text = visible(event.text.replace("\r\n", "\n").replace("\r", "\n"))
         self.replace(text, *self.selection, maintain_selection_offset=False)
 
+    def on_text_area_changed(self) -> None:
+        self.run_worker(self._suggest())
+
+    def on_text_area_selection_changed(self) -> None:
+        self.on_text_area_changed()
+
+    async def _suggest(self) -> None:
+        typed, choices = self.before_cursor, []
+        if typed != self._offered_for:
+            with suppress(Invalid, StoreDown):
+                choices = await self._completion.choices(typed)
+            if typed == self.before_cursor and typed != self._offered_for:
+                self._picker.offer(choices, highlight=typed != "/mission")
+                self._offered_for = typed
+
     async def _on_key(self, event: events.Key) -> None:
+        if event.key in ("up", "down", "enter", "tab", "escape"):
+            await self._suggest()  # so that a key means the same however fast it came
         if self._pick(event.key) or self._edit(event.key):
             event.stop().prevent_default()
 
     def _pick(self, key: str) -> bool:
         picker, typed = self._picker, self.before_cursor
-        # Keys that outran the picker are not for what it still shows.
-        if not picker.choices or self.offered_for != typed:
+        if not picker.choices:
             return False
         match key, picker.chosen:
             case "up", _:
