@@ -9,12 +9,11 @@ from remit.cli.charters import draw_up, variables_needed
 from remit.cli.client import Remit, whoami
 from remit.cli.orders import Order
 from remit.cli.text import one_line, shortened, tell
-from remit.definitions.charter import Charter
 from remit.definitions.timetable import Timetable
 from remit.definitions.triggers import Resolved
 from remit.policies.problems import Invalid, suggest
 from remit.store.missions import Origin, sha256
-from remit.store.standing import LiveTrigger, Schedule, Schedules, Triggers
+from remit.store.standing import LiveTrigger, Place, Schedule, Schedules, Triggers
 
 # Each mission gets its own time. Without one, the same files make the same charter.
 _UNFIRED = datetime.fromtimestamp(0, UTC)
@@ -30,10 +29,11 @@ async def sync(
 ) -> list[Synced]:
     triggers = []
     for (trigger, document, *_), order in wanted:
-        _, pinned = await _pin(remit, order, "trigger", trigger.name)
+        pinned = await _pin(remit, order, "trigger", trigger.name)
         told = {"description": trigger.description, "listen_for": trigger.listen_for.type}
         triggers.append(LiveTrigger(**pinned, **told, file=document.source))
-    before = {each.name: each for each in await Triggers(remit.database).sync(workspace, triggers)}
+    place = Place(remit.queue(None), workspace)
+    before = {each.name: each for each in await Triggers(remit.database).sync(place, triggers)}
     synced = []
     for each in triggers:
         old = before.pop(each.name, None)
@@ -46,13 +46,11 @@ async def add_schedule(
 ) -> Schedule:
     from remit.worker.dispatch.clock import Clock
 
-    charter, pinned = await _pin(remit, order, "schedule", name)
     schedule = Schedule(
-        **pinned,
+        **await _pin(remit, order, "schedule", name),
         id=secrets.token_hex(6),
         timetable=timetable,
         overlap=overlap,
-        queue=charter.queue,
         next_at=timetable.after(datetime.now(UTC)),
     )
     schedules, clock = Schedules(remit.database), Clock(await remit.temporal(), schedule)
@@ -74,8 +72,8 @@ async def find_schedule(remit: Remit, name: str) -> Schedule:
     return known[name]
 
 
-async def _pin(remit: Remit, order: Order, kind: str, name: str) -> tuple[Charter, dict[str, Any]]:
-    """Its charter, and the fields of its `Standing`."""
+async def _pin(remit: Remit, order: Order, kind: str, name: str) -> dict[str, Any]:
+    """Pins its charter. Returns the fields of its `Standing`."""
     charter, missing_key = await draw_up(remit, order)
     body = charter.model_copy(update={"fired_at": _UNFIRED}).model_dump_json().encode()
     await remit.missions.pin([body])
@@ -84,8 +82,9 @@ async def _pin(remit: Remit, order: Order, kind: str, name: str) -> tuple[Charte
     if missing_key:
         tell(f"{missing_key} is not set. Its missions wait until you export it and run `remit up`.")
     origin = Origin(intent=shortened(order.intent, 1000), fired_by=f"{whoami()} ({kind} {name})")
-    return charter, {
+    return {
         "name": name,
+        "queue": charter.queue,
         "workspace": charter.workspace,
         "chain": charter.chain,
         "envelope": charter.envelope,

@@ -97,6 +97,11 @@ class Firings:
             *(claim.id, reason.replace("\0", "")),
         )
 
+    async def is_launching(self, mission: str) -> bool:
+        """Whether a worker has yet to start that mission's workflow, however long that takes."""
+        query = "SELECT FROM firings WHERE mission = $1 AND status = 'running' AND NOT launched"
+        return bool(await self._database.fetch(query, mission))
+
     async def latest(
         self, limit: int, name: str | None = None, status: Outcome | None = None
     ) -> list[Firing]:

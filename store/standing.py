@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from remit.definitions.charter import Pinned
 from remit.definitions.events import kinds_matching
@@ -23,10 +23,11 @@ UPDATE firings SET status = 'refused', reason = 'its ' || kind || ' was removed 
 WHERE standing = retired.id AND status = 'running' AND firings.charter IS NULL
 """
 _TRIGGERS = "SELECT spec FROM standing_orders WHERE live AND kind = 'trigger'"
+_TRIGGERS_THERE = f"{_TRIGGERS} AND queue = $1 AND workspace = $2 ORDER BY name"
 _PUT_TRIGGER = """
-INSERT INTO standing_orders (id, kind, workspace, name, charter, variables, spec, listens)
-VALUES ($1, 'trigger', $2, $3, $4, $5, $6, $7)
-ON CONFLICT (id) DO UPDATE SET live = true, charter = $4, variables = $5, spec = $6, listens = $7
+INSERT INTO standing_orders (id, kind, queue, workspace, name, charter, variables, spec, listens)
+VALUES ($1, 'trigger', $2, $3, $4, $5, $6, $7, $8)
+ON CONFLICT (id) DO UPDATE SET live = true, charter = $5, variables = $6, spec = $7, listens = $8
 """
 # Of any number of tries for one due time, the first moves `next_at` and the others find it moved.
 _TAKE_TURN = """
@@ -44,10 +45,18 @@ SELECT pg_notify('remit_dispatch', '') FROM fired
 """
 
 
+class Place(NamedTuple):
+    """A workspace. The same path on another host is another one."""
+
+    queue: str
+    path: str
+
+
 class Standing(Frozen):
     """What every mission that it fires is given."""
 
     name: str
+    queue: str
     workspace: str
     chain: Pinned
     envelope: Pinned | None
@@ -65,14 +74,14 @@ class LiveTrigger(Standing):
 
     @property
     def id(self) -> str:
-        return hashlib.sha256(f"{self.workspace}\0{self.name}".encode()).hexdigest()[:32]
+        named = f"{self.queue}\0{self.workspace}\0{self.name}"
+        return hashlib.sha256(named.encode()).hexdigest()[:32]
 
 
 class Schedule(Standing):
     id: str
     timetable: Timetable
     overlap: bool
-    queue: str
     next_at: datetime | None = None
     """None while it is paused."""
     skipped: int = 0
@@ -85,18 +94,16 @@ class Triggers:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def live(self, workspace: str | None = None) -> list[LiveTrigger]:
-        rows = await self._database.fetch(
-            f"{_TRIGGERS} AND workspace = coalesce($1, workspace) ORDER BY workspace, name",
-            workspace,
-        )
+    async def live(self, place: Place | None = None) -> list[LiveTrigger]:
+        query = _TRIGGERS_THERE if place else f"{_TRIGGERS} ORDER BY queue, workspace, name"
+        rows = await self._database.fetch(query, *place or ())
         return [LiveTrigger.model_validate_json(row[0]) for row in rows]
 
-    async def sync(self, workspace: str, triggers: Sequence[LiveTrigger]) -> list[LiveTrigger]:
+    async def sync(self, place: Place, triggers: Sequence[LiveTrigger]) -> list[LiveTrigger]:
         """Makes these the workspace's triggers, all at once. Returns those that it had."""
         async with self._database.connection() as connection, connection.transaction():
-            await connection.execute("SELECT pg_advisory_xact_lock(1, hashtext($1))", workspace)
-            rows = await connection.fetch(f"{_TRIGGERS} AND workspace = $1", workspace)
+            await connection.execute("SELECT pg_advisory_xact_lock(1, hashtext($1))", place.path)
+            rows = await connection.fetch(_TRIGGERS_THERE, *place)
             before = [LiveTrigger.model_validate_json(row[0]) for row in rows]
             for each in triggers:
                 listens = kinds_matching(each.listen_for)
@@ -118,8 +125,8 @@ class Schedules:
         return bool(
             await self._database.fetch(
                 "INSERT INTO standing_orders"
-                " (id, kind, workspace, name, charter, variables, spec, input, next_at)"
-                " VALUES ($1, 'schedule', $2, $3, $4, $5, $6, $7, $8)"
+                " (id, kind, queue, workspace, name, charter, variables, spec, input, next_at)"
+                " VALUES ($1, 'schedule', $2, $3, $4, $5, $6, $7, $8, $9)"
                 " ON CONFLICT DO NOTHING RETURNING id",
                 *(schedule.id, *_columns(schedule), spec, json.dumps(value), schedule.next_at),
             )
@@ -165,5 +172,5 @@ async def standing_variables(database: Database) -> list[str]:
     return [row[0] for row in rows]
 
 
-def _columns(standing: Standing) -> tuple[Any, ...]:
-    return standing.workspace, standing.name, standing.charter, list(standing.variables)
+def _columns(each: Standing) -> tuple[Any, ...]:
+    return each.queue, each.workspace, each.name, each.charter, list(each.variables)

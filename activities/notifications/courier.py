@@ -4,6 +4,7 @@ import asyncio
 import base64
 import hmac
 import time
+from datetime import UTC, datetime
 from typing import Any
 
 import httpx2
@@ -29,10 +30,9 @@ class Courier:
         self._http: httpx2.AsyncClient | None = None
 
     async def attempt(self, hook: Hook, delivery: Delivery) -> Settled | None:
-        """None if there is nothing to tell: the ask was resolved before it came near its end."""
+        """None if there is nothing to tell: it warns of an ask that can be answered no more."""
         fact = await self._events.get(delivery.nid) if delivery.nid else None
-        ask, is_open = await self._ask_of(fact) if fact else ({}, False)
-        if delivery.topic == "ask.expiring" and not is_open:
+        if fact and delivery.topic == "ask.expiring" and not await self._is_open(fact):
             return None
         try:
             url = self._keys[hook.url_env] if hook.url_env else hook.url
@@ -42,6 +42,7 @@ class Courier:
             return Settled(status, delivery.attempts, str(missing))
         if not is_web_address(url):
             return failed(delivery, f"{hook.url_env} does not hold a web address")
+        ask = await self._ask_of(fact) if fact else {}
         body = body_of(hook, notice_of(hook, delivery, fact, ask, self._redactor.redact))
         headers = {"content-type": "application/json", "user-agent": f"remit/{remit.__version__}"}
         try:
@@ -77,15 +78,17 @@ class Courier:
         rest_s = min(int(wait[:9]), _LONGEST_PAUSE_S) if wait.isdecimal() else 0
         return failed(delivery, why, final=code == 410)._replace(rest_s=rest_s)
 
-    async def _ask_of(self, fact: Fact) -> tuple[dict[str, Any], bool]:
-        """The ask that an event is about, and whether it is still open."""
-        if fact.kind == "ask":
-            later = await self._ledger.notes(fact.mission, "resolved", "ended")
-            ends = (n for n in later if n.kind == "ended" or n.data["ask"] == fact.data["id"])
-            return fact.data, not any(note.seq > fact.seq for note in ends)
+    async def _ask_of(self, fact: Fact) -> dict[str, Any]:
         if fact.kind == "resolved":
-            return (await self._ledger.asks(fact.data["ask"]))[-1].data, False
-        return {}, False
+            return (await self._ledger.asks(fact.data["ask"]))[-1].data
+        return fact.data if fact.kind == "ask" else {}
+
+    async def _is_open(self, asked: Fact) -> bool:
+        # After an outage, the ledger may not say yet that it has expired.
+        if datetime.fromisoformat(asked.data["expires_at"]) <= datetime.now(UTC):
+            return False
+        notes = await self._ledger.notes(asked.mission, "resolved", "ended")
+        return not any(n.kind == "ended" or n.data["ask"] == asked.data["id"] for n in notes)
 
 
 def failed(delivery: Delivery, why: str, final: bool = False) -> Settled:

@@ -138,14 +138,17 @@ def list_triggers(
     """List the triggers that are live in this workspace."""
     from pathlib import Path
 
-    from remit.store.standing import Triggers
+    from remit.store.standing import Place, Triggers
 
-    here = None if everywhere else str((workspace or Path()).resolve())
-    live = with_remit(lambda remit: Triggers(remit.database).live(here))
+    async def work(remit: "Remit") -> tuple[list["LiveTrigger"], str]:
+        here = Place(remit.queue(None), str((workspace or Path()).resolve()))
+        return await Triggers(remit.database).live(None if everywhere else here), here.queue
+
+    live, own = with_remit(work)
     if as_json:
         say_json([facts_of(trigger) for trigger in live])
     else:
-        rows = [(*_row(trigger), trigger.workspace) for trigger in live]
+        rows = [(*_row(t), t.workspace + f" ({t.queue})" * (t.queue != own)) for t in live]
         empty = "No triggers are live. `remit trigger sync` makes those of a workspace so."
         say_table((*_TRIGGER_HEADER, "WORKSPACE"), rows, empty)
 

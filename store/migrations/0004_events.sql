@@ -21,6 +21,8 @@ CREATE TABLE standing_orders (
     spec json NOT NULL,
     -- A trigger's: the kinds of ledger entry that it fires on.
     listens text[] NOT NULL DEFAULT '{}',
+    -- Its host's: the same path on another host is another workspace.
+    queue text NOT NULL DEFAULT '',
     -- A schedule's. It is paused while it has no `next_at`.
     input json,
     next_at timestamptz,
@@ -98,20 +100,25 @@ $$;
 CREATE FUNCTION log_event() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
     its_card json;
+    converses boolean;
     place text;
+    host text;
     looped boolean;
     logged bigint;
     expires timestamptz;
     warn_at timestamptz;
     set_off boolean;
 BEGIN
-    SELECT card INTO its_card FROM missions WHERE id = NEW.mission;
-    IF NOT FOUND
+    SELECT card, EXISTS (SELECT FROM conversations WHERE id = NEW.mission) INTO its_card, converses
+    FROM missions WHERE id = NEW.mission;
+    -- A conversation has no verdict, so its closing is no news. Nor does it fire any trigger.
+    IF NOT FOUND OR (converses AND NEW.kind = 'ended')
         OR (NEW.kind = 'review' AND event_field(NEW.data, 'state') IS DISTINCT FROM 'pending')
     THEN
         RETURN NULL;
     END IF;
     place := event_field(its_card, 'workspace');
+    host := event_field(its_card, 'queue');
     looped := coalesce(event_field(its_card, 'hop')::integer, 0) > 4;
     IF NEW.kind = 'ask' THEN
         expires := event_field(NEW.data, 'expires_at');
@@ -127,7 +134,8 @@ BEGIN
     INSERT INTO firings (standing, nid, status, reason)
     SELECT id, logged, CASE WHEN looped THEN 'refused' ELSE 'running' END,
         CASE WHEN looped THEN 'the event is past the hop limit of 4' ELSE '' END
-    FROM standing_orders WHERE live AND workspace = place AND NEW.kind = ANY (listens);
+    FROM standing_orders
+    WHERE live AND workspace = place AND queue = host AND NEW.kind = ANY (listens) AND NOT converses;
     set_off := FOUND;
 
     INSERT INTO deliveries (hook, nid, topic, at, due_at)

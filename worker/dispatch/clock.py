@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
 from temporalio import client as temporal
-from temporalio.client import Client, ScheduleCalendarSpec, ScheduleRange
+from temporalio.client import Client, ScheduleCalendarSpec, ScheduleIntervalSpec, ScheduleRange
 
 from remit.activities.schedules import temporal_id
 from remit.definitions.timetable import Timetable
@@ -16,6 +16,7 @@ from remit.worker.gone import UnlessGone
 from remit.workflows.schedule import TICK_WORKFLOW
 
 _LAST_DAYS = range(26, 32)
+_DAY = timedelta(days=1)
 
 
 class Clock:
@@ -40,7 +41,9 @@ class Clock:
         state = temporal.ScheduleState(note=f"remit schedule {schedule.name}")
         with suppress(temporal.ScheduleAlreadyRunningError):
             await self._client.create_schedule(
-                name, temporal.Schedule(tick, spec_of(schedule.timetable), policy, state)
+                name,
+                temporal.Schedule(tick, spec_of(schedule.timetable), policy, state),
+                trigger_immediately=True,  # it may have come due since the store was told
             )
 
     async def pause(self) -> None:
@@ -59,12 +62,19 @@ class Clock:
 
 def spec_of(timetable: Timetable) -> temporal.ScheduleSpec:
     if timetable.every_s:
-        offset = timedelta(seconds=int(timetable.start.timestamp()) % timetable.every_s)
-        every = temporal.ScheduleIntervalSpec(timedelta(seconds=timetable.every_s), offset)
-        return temporal.ScheduleSpec(intervals=[every])
+        every = timedelta(seconds=timetable.every_s)
+        return temporal.ScheduleSpec(intervals=_repeated([timetable.start], every))
     return temporal.ScheduleSpec(
-        calendars=list(_calendars(timetable)), time_zone_name=timetable.timezone
+        calendars=list(_calendars(timetable)),
+        intervals=_repeated(_as_clocks_change(timetable), _DAY),
+        time_zone_name=timetable.timezone,
     )
+
+
+def _repeated(moments: Iterable[datetime], every: timedelta) -> list[ScheduleIntervalSpec]:
+    """Temporal counts an interval from 1970, in no time zone."""
+    offsets = {timedelta(seconds=moment.timestamp()) % every for moment in moments}
+    return [ScheduleIntervalSpec(every, offset) for offset in sorted(offsets)]
 
 
 def _calendars(timetable: Timetable) -> Iterator[ScheduleCalendarSpec]:
@@ -82,19 +92,22 @@ def _calendars(timetable: Timetable) -> Iterator[ScheduleCalendarSpec]:
             month=_ranges(line.months),
             day_of_week=_ranges(week_days),
         )
-    # Where the clocks jump over its time, cron runs a job right after the jump.
-    for month, hour in sorted(set(_jumps(timetable, line.hours))):
-        yield ScheduleCalendarSpec(hour=_ranges([hour]), month=_ranges([month]))
 
 
-def _jumps(timetable: Timetable, hours: set[int]) -> Iterator[tuple[int, int]]:
-    """The month and the hour on the dial after each of `hours` that the coming years skip."""
-    zone, today = ZoneInfo(timetable.timezone), timetable.start.date()
-    for day in (today + timedelta(days=n) for n in range(4 * 366)):
-        for hour in hours:
-            dial = datetime(day.year, day.month, day.day, hour, tzinfo=zone)
-            if (real := dial.astimezone(UTC).astimezone(zone)).hour != hour:
-                yield real.month, real.hour
+def _as_clocks_change(timetable: Timetable) -> Iterator[datetime]:
+    """When its times of day fall due, as the clocks jump or repeat an hour in the coming years.
+
+    Temporal's calendars miss a time that is skipped, and in some zones the first pass of one that
+    is repeated.
+    """
+    zone, hour = ZoneInfo(timetable.timezone), timedelta(hours=1)
+    daily = timetable.model_copy(update={"cron": " ".join([*timetable.cron.split()[:2], *"***"])})
+    for moment in (timetable.start + n * hour for n in range(2 * 366 * 24)):
+        before, after = (each.astimezone(zone).utcoffset() for each in (moment, moment + hour))
+        if before is not None and after is not None and (shift := abs(after - before)):
+            due = moment - shift
+            while (due := daily.after(due)) <= moment + hour + shift:
+                yield due
 
 
 def _ranges(values: Iterable[int]) -> list[ScheduleRange]:

@@ -1,14 +1,23 @@
-import asyncio
 import random
 import time
+from collections import Counter
 
 import pytest
 
+from remit.definitions.events import PREFIX
+from remit.store.ledger import Entry
+from remit.workflows.names import MISSION_WORKFLOW
 from tests.harness import eventually
 from tests.team.conftest import servers, team  # noqa: F401
 from tests.worker.dispatch.causes import ECHO, NOOP, bystander, firings, report, trigger
 
-TRIGGERS = ("one", "two")
+TRIGGERS = {"one": "report_added", "two": "plan_revised", "three": "plan_revised"}
+
+
+def entry(number):
+    """One event in ten has two triggers."""
+    plan = Entry(key=f"p{number}", kind="plan", data={"entries": [], "explanation": ""})
+    return report(number) if number % 10 else plan
 
 
 @pytest.mark.parametrize("events", [20, pytest.param(1000, marks=pytest.mark.long)])
@@ -17,8 +26,8 @@ def test_every_pair_fires_once_among_three_workers_that_are_killed_at_random(tea
     workers = [team.start(team.member(), "worker") for _ in range(3)]
     for worker in workers:
         worker.said("worker started")
-    for name in TRIGGERS:
-        trigger(me, name, "report_added")
+    for name, listens in TRIGGERS.items():
+        trigger(me, name, listens)
     me.ok("trigger", "sync")
     like = me.run_chain(NOOP)["id"]
     source = me.use(lambda client: bystander(client, like))
@@ -26,7 +35,7 @@ def test_every_pair_fires_once_among_three_workers_that_are_killed_at_random(tea
     def cause(numbers):
         async def work(client):
             for number in numbers:
-                await client.ledger.append(source, [report(number)])
+                await client.ledger.append(source, [entry(number)])
 
         me.use(work)
 
@@ -48,7 +57,7 @@ def test_every_pair_fires_once_among_three_workers_that_are_killed_at_random(tea
     # Each kill comes just as a burst is being launched.
     burst = max(events // 20, 10)
     for first in range(0, events, burst):
-        work_down_to(burst * len(TRIGGERS))
+        work_down_to(burst)
         victim = chance.randrange(3)
         workers[victim].said("worker started")
         cause(range(first, first + burst))
@@ -60,24 +69,36 @@ def test_every_pair_fires_once_among_three_workers_that_are_killed_at_random(tea
 
     logged = me.ok("events", "list", "--mission", source, "--limit", 10_000, "--json").json
     assert len(logged) == events
-    pairs = sorted((name, event["nid"]) for name in TRIGGERS for event in logged)
+    pairs = sorted(
+        (name, event["nid"])
+        for name, listens in TRIGGERS.items()
+        for event in logged
+        if event["type"] == PREFIX + listens
+    )
+    assert len(pairs) == events + events // 10
     found = firings(me)
     assert sorted((firing["trigger"], firing["nid"]) for firing in found) == pairs
     assert {firing["status"] for firing in found} == {"ok"}
 
     async def fired(client):
-        """By the missions' own account and by Temporal's, and not by the firings'."""
+        """By the missions' own account, and not by the firings'."""
         cards = await client.missions.latest(100_000)
-        ids = [m.id for m in cards if m.hop == 1 and m.workspace == str(me.cwd)]
-        missions = [await client.missions.get(each) for each in ids]
-        for each in ids:
-            while not (workflow := await client.describe(each)).close_time:
-                await asyncio.sleep(0.05)
-            assert workflow.run_id == workflow.raw_info.first_run_id
         await client.missions.end(source, "landed", "")
-        return [(m.fired_by.split()[-1].strip(")"), m.output["nid"]) for m in missions]
+        return [
+            await client.missions.get(m.id) for m in cards if m.hop and m.workspace == str(me.cwd)
+        ]
 
-    assert sorted(me.use(fired)) == pairs
+    missions = me.use(fired)
+    assert sorted((m.fired_by.split()[-1].strip(")"), m.output["nid"]) for m in missions) == pairs
+
+    async def runs(client):
+        """By Temporal's. The store would hide a second run of the same id."""
+        query = f"WorkflowType = '{MISSION_WORKFLOW}' AND TaskQueue = '{client.queue(None)}'"
+        return Counter([run.id async for run in (await client.temporal()).list_workflows(query)])
+
+    once = Counter([like, *(mission.id for mission in missions)])
+    eventually(lambda: me.use(runs) >= once)
+    assert me.use(runs) == once
 
     me.ok("schedule", "add", team.host, me.write("chain.json", ECHO), "--every", "1s")
     eventually(lambda: firings(me, "--schedule", team.host, "--status", "ok"))

@@ -7,8 +7,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from remit.store.ledger import Entry
 from tests.harness import LAND, LOOP, call, calls, eventually
-from tests.worker.dispatch.causes import NOOP, settled, trigger
+from tests.worker.dispatch.causes import NOOP, bystander, settled, trigger
 
 KEY = bytes(range(24))
 SECRET = "whsec_" + base64.b64encode(KEY).decode()
@@ -122,6 +123,18 @@ def test_only_an_ask_that_is_still_open_is_said_to_be_about_to_expire(remit, rec
     [body] = receiver.bodies("ask.expiring", 1)
     assert (body["data"]["ask"], body["data"]["expires_at"]) == (ask["id"], ask["expires_at"])
     remit.ok("mission", "stop", waiting)
+
+
+def test_an_ask_that_expired_in_an_outage_is_not_said_to_be_about_to(remit, receiver, hook):
+    add(remit, hook, receiver, "--on", "ask.expiring", "--on", "mission.ended")
+    like = remit.run_chain(NOOP)["id"]
+    ask = {"id": "a", "kind": "question", "summary": "s", "text": "s"}
+    asked = Entry(key="ask/a", kind="ask", data=ask | {"expires_at": "2020-01-01T00:00:00Z"})
+    mission = remit.use(lambda client: bystander(client, like))
+    remit.use(lambda client: client.ledger.append(mission, [asked]))
+    eventually(lambda: "pending" not in {sent["status"] for sent in log(remit, hook)})
+    remit.use(lambda client: client.missions.end(mission, "landed", ""))
+    assert [body["type"] for body in receiver.bodies(mission, 1)] == ["mission.ended"]
 
 
 def test_in_slack_text_stays_text_and_the_url_stays_secret(remit, receiver, hook):

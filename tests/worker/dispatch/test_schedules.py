@@ -1,10 +1,8 @@
 import asyncio
 import uuid
 from datetime import UTC, datetime, timedelta
-from zoneinfo import ZoneInfo
 
 import pytest
-from google.protobuf.timestamp_pb2 import Timestamp
 from temporalio.api.workflowservice.v1 import ListScheduleMatchingTimesRequest
 from temporalio.client import Client
 
@@ -107,6 +105,8 @@ def test_a_tick_fires_only_what_is_due_and_missed_runs_make_one(remit, name):
     [
         ("30 2 * * *", "America/New_York"),  # skipped in spring
         ("30 2 * * sun", "Europe/Berlin"),  # and repeated in autumn
+        ("*/30 1-3,23 * mar,oct sun", "Europe/Berlin"),  # in both passes
+        ("15 1,2 * * sun", "Australia/Lord_Howe"),  # by half an hour
         ("0 9 1,15 * 7", "Asia/Kolkata"),  # either day will do
         ("0 0 L * *", "America/Santiago"),
         ("15 8 * jan-jun 5#2", "UTC"),
@@ -119,25 +119,25 @@ def test_temporal_ticks_whenever_a_cron_line_is_due(remit, name, cron, zone):
     ).json
     assert added["timezone"] == zone
     first = datetime.fromisoformat(added["next_run"])
-    assert first.astimezone(ZoneInfo(zone)).minute in (0, int(cron.split()[0]))
 
     async def compare(client):
         timetable = (await Schedules(client.database).get(added["id"])).timetable
         due = [first]
         while due[-1] < first + timedelta(days=370):
             due.append(timetable.after(due[-1]))
-        request = ListScheduleMatchingTimesRequest(
-            namespace="default",
-            schedule_id=temporal_id(added["id"]),
-            start_time=Timestamp(seconds=int(first.timestamp()) - 1),
-            end_time=Timestamp(seconds=int(due[-1].timestamp()) + 1),
-        )
         service = (await client.temporal()).workflow_service
-        ticks = (await service.list_schedule_matching_times(request)).start_time
-        missed = set(due) - {tick.ToDatetime(UTC) for tick in ticks}
-        # Of a time that the clocks repeat, Temporal may take the second.
-        again = {time.astimezone(ZoneInfo(zone)).replace(fold=1).astimezone(UTC) for time in missed}
-        assert again - {tick.ToDatetime(UTC) for tick in ticks} == set()
+        ticks = [first - timedelta(seconds=1)]
+        while ticks[-1] < due[-1]:  # it lists a thousand at a time
+            request = ListScheduleMatchingTimesRequest(
+                namespace="default",
+                schedule_id=temporal_id(added["id"]),
+                start_time=ticks[-1],
+                end_time=due[-1] + timedelta(days=32),
+            )
+            listed = (await service.list_schedule_matching_times(request)).start_time
+            assert listed
+            ticks += [tick.ToDatetime(UTC) for tick in listed]
+        assert set(due) - set(ticks) == set()
 
     remit.use(compare)
 

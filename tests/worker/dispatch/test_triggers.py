@@ -1,10 +1,12 @@
 import asyncio
 import socket
+from datetime import UTC, datetime
 
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 
 from remit.definitions.events import PREFIX
+from remit.store.conversations import Conversations
 from remit.store.firings import AT_ONCE
 from remit.store.standing import standing_variables
 from tests.harness import ALLOW_ALL, ASK_ALL, LAND, LOOP, Terminal, call, calls, eventually
@@ -18,8 +20,10 @@ from tests.worker.dispatch.causes import (
     settled,
     trigger,
 )
+from tests.writes.projects import project
 
 WRITE = calling("write_file", path="made", content="x")
+FAR = datetime(3000, 1, 1, tzinfo=UTC)
 SECRET = "sk-ant-" + "a1B2" * 8
 
 
@@ -84,6 +88,47 @@ def test_a_trigger_that_feeds_itself_stops_at_the_hop_limit(remit):
     assert [remit.show(firing["mission"])["hop"] for firing in found[:5]] == [1, 2, 3, 4, 5]
     assert (found[5]["mission"], found[5]["subject"]) == (None, found[4]["mission"])
     assert "hop limit" in found[5]["reason"]
+
+
+def test_neither_a_conversation_nor_a_mission_on_a_clone_fires_a_trigger(remit, tmp_path):
+    def types(mission):
+        logged = remit.ok("events", "list", "--mission", mission, "--json").json
+        return [(event["type"].removeprefix(PREFIX), event["workspace_id"]) for event in logged]
+
+    async def converse(client):
+        mission = await bystander(client, like)
+        await Conversations(client.database).add(mission, str(remit.cwd))
+        await client.ledger.append(mission, [report(1)])
+        await client.missions.end(mission, "abandoned", "closed")
+        return mission
+
+    like = remit.run_chain(NOOP)["id"]
+    trigger(remit, "any", "*")
+    remit.ok("trigger", "sync")
+    assert types(remit.use(converse)) == [("report_added", str(remit.cwd))]
+    project(app := tmp_path / "app", {"a": "a"})
+    cloned = remit.run([LAND], more=("--repo", app))["id"]
+    assert types(cloned) == [("status_changed", f"{app} at HEAD")]
+    assert firings(remit) == []
+
+
+def test_a_mission_that_an_outage_kept_from_starting_is_not_given_up(remit):
+    like = remit.run_chain(NOOP)["id"]
+
+    async def work(client):
+        mission, sql = await bystander(client, like), client.database.fetch
+        # Its lease keeps the worker off it.
+        await sql(
+            "INSERT INTO firings (standing, mission, due_at) VALUES ('', $1, $2)", mission, FAR
+        )
+        long_ago = (await client.find(mission)).model_copy(update={"fired_at": FAR.replace(2020)})
+        await client.reconcile(long_ago)
+        waited = (await client.find(mission)).status
+        await sql("DELETE FROM firings WHERE mission = $1", mission)
+        await client.reconcile(long_ago)
+        return waited, (await client.find(mission)).status
+
+    assert remit.use(work) == ("open", "abandoned")
 
 
 def test_only_a_sync_changes_what_fires_and_never_for_the_past(remit):
