@@ -96,11 +96,7 @@ class Worktree:
             self.path.rename(self._trash / "worktree")
 
     def remove(self) -> None:
-        # Not `rmtree`, which recurses and so stops at a deep enough tree.
-        paths = [path for path in (self.path, self._own, self._trash) if path.exists()]
-        if paths and subprocess.run(("rm", "-rf", *paths), capture_output=True).returncode:
-            subprocess.run(("chmod", "-R", "u+rwX", *paths), capture_output=True)
-            subprocess.run(("rm", "-rf", *paths), capture_output=True)
+        remove(self.path, self._own, self._trash)
 
     def _copy_history(self, user: Git, inner: Git) -> None:
         """Only what the base reaches: no other branch, and no stash."""
@@ -136,6 +132,14 @@ class Worktree:
             return Missing(empty, [])
         small = (path for path in tracked if path in stamps and 100 < stamps[path].size < 1024)
         return Missing(empty, [p for p in small if start(p, 100).startswith(_LFS_POINTER)])
+
+
+def remove(*paths: Path) -> None:
+    """Whatever their modes. Not `rmtree`, which recurses and so stops at a deep enough tree."""
+    there = [path for path in paths if path.exists()]
+    if there and subprocess.run(("rm", "-rf", "--", *there), capture_output=True).returncode:
+        subprocess.run(("chmod", "-R", "u+rwX", "--", *there), capture_output=True)
+        subprocess.run(("rm", "-rf", "--", *there), capture_output=True)
 
 
 def _excludes(user: Git) -> bytes:
