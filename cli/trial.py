@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from remit.activities.hosting.launch import Berth, Launcher
+from remit.activities.hosting.launch import CHECK, Berth, Launcher
 from remit.activities.sandbox.sandbox import Sandbox
 from remit.cli.orders import resolve_workspace
 from remit.definitions.config import read_config
@@ -39,7 +39,7 @@ async def trial(
     )
     launcher = Launcher(sandbox, os.environ, home.state / "agents")
     berth = Berth(
-        f"check-{uuid.uuid4()}",
+        f"{CHECK}{uuid.uuid4()}",
         *(Root(str(workspace), home.closed), stack, os.environ.get("PATH", os.defpath), servers),
         read_only=True,
     )

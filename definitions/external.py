@@ -1,6 +1,7 @@
 """Someone else's agent: how it is registered, and what firing pins of it."""
 
 import re
+from itertools import pairwise
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
@@ -103,6 +104,14 @@ class RunConfig(Authored):
             if _SECRET_NAME.search(_variable(name)) and value and value[0] != "/":
                 raise ValueError(f"{name} is a credential, which would be stored. {_BY_NAME}")
         return env
+
+    @field_validator("args")
+    @classmethod
+    def _hold_no_key(cls, args: tuple[str, ...]) -> tuple[str, ...]:
+        for option, value in pairwise(args):
+            if option.startswith("-"):
+                _word(f"{option}={value}")
+        return args
 
     @field_validator("profile")
     @classmethod

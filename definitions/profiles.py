@@ -42,6 +42,10 @@ class Profile(Authored):
     moved_by: dict[str, str] = Field(default_factory=dict)
     """Variables by which the user keeps a place elsewhere."""
     logins: tuple[str, ...]
+    login_keys: tuple[str, ...] = ()
+    """All that is lent of a JSON file, where the rest holds logins to other services."""
+    sessions: tuple[str, ...]
+    """Globs for what it needs to reopen a session. Nothing else in its home outlasts a launch."""
     settings: dict[str, Settings] = Field(default_factory=dict)
     keys: tuple[str, ...]
     """Passed by name, if the firing shell has them."""
@@ -58,7 +62,7 @@ class Profile(Authored):
     empties: tuple[str, ...] = ()
     """Directories of the workspace that it would take orders from. They look empty to it."""
     nests: bool = False
-    """It builds a sandbox of its own, which takes a user namespace."""
+    """As a driver, it runs commands in a bubblewrap of its own, which takes a user namespace."""
 
 
 class UserHome:

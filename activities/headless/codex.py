@@ -58,6 +58,7 @@ class Codex:
         *(word for key in _SANDBOX for word in ("-c", f"sandbox_workspace_write.{key}")),
         # In a project that it does not trust, it would ask before every step.
         *("-c", 'approval_policy="never"'),
+        *("-c", 'developer_instructions=""'),  # its profile's are for when it can ask
         *("--ephemeral", "--output-schema", inside(SCHEMA_FILE), "--json", "-"),
     )
 

@@ -162,7 +162,9 @@ async def _follow(
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             return f"it printed what remit cannot read: {line[:200].decode(errors='replace')}"
         # Those of one line have all happened, whichever of them is the reason to stop.
-        if stop := next(filter(None, [await tally.add(event) for event in events]), None):
+        stop = next(filter(None, [await tally.add(event) for event in events]), None)
+        # Tokens that are told with the result are counted, but leave nothing to stop or resume.
+        if stop and not tally.conclusion:
             return stop
     try:
         code = await asyncio.wait_for(running.wait(), _EXIT_S)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from remit.activities.hosting.berth import Berth
 from remit.activities.sandbox.job import SandboxError
-from remit.activities.sandbox.paths import parents
+from remit.activities.sandbox.paths import follow, parents
 from remit.definitions.external import Hosted
 from remit.definitions.profiles import UserHome, profiles
 from remit.policies.containment import under
@@ -58,14 +58,26 @@ def needed_by(commands: Iterable[Sequence[str]], berth: Berth) -> tuple[list[str
     reads, programs = list[str](), list[str]()
     for argv in commands:
         for number, word in enumerate(argv):
-            if not (os.path.isabs(word) and os.path.exists(word)) or berth.root.locate(word).inside:
+            # No link in the workspace decides what is shown.
+            real = os.path.isabs(word) and os.path.exists(word) and follow(word, berth.root.path)[1]
+            if not real:
                 continue
             reads.append(word)
             if number == 0 and basename(dirname(word)) in _PROGRAM_DIRECTORIES:
                 programs.append(dirname(word))
             else:
-                reads += [p for p in parents(realpath(word)) if basename(p) == "node_modules"][-1:]
+                reads += [p for p in parents(real) if basename(p) == "node_modules"][-1:]
     return list(dict.fromkeys(reads)), list(dict.fromkeys(programs))
+
+
+def beyond_reach(search_path: str, agent: Hosted, berth: Berth) -> str:
+    """Without the directories in which an agent could have put a program or a link."""
+    carved = (
+        realpath(os.path.expanduser(c.path)) for c in agent.carveouts.filesystem if c.mode == "rw"
+    )
+    fences = [berth.root.path, berth.checkout, *carved]
+    entries = (entry for entry in search_path.split(os.pathsep) if os.path.isabs(entry))
+    return os.pathsep.join(e for e in entries if all(follow(e, fence)[1] for fence in fences))
 
 
 def emptied(agent: Hosted, berth: Berth) -> list[str]:

@@ -16,6 +16,7 @@ from pathlib import Path
 from remit.activities.hosting import homes
 from remit.activities.hosting.hosts import private_too
 from remit.activities.sandbox.job import Job
+from remit.activities.sandbox.paths import follow
 from remit.activities.sandbox.sandbox import Sandbox
 from remit.definitions.profiles import Npx, package_of
 from remit.policies.containment import Root
@@ -28,8 +29,9 @@ _INSTALL = ("npm", "install", "--prefix=.", "--no-audit", "--no-fund", "--fetch-
 
 async def fetch(
     npx: Npx, shelf: Path, sandbox: Sandbox, search_path: str, env: Mapping[str, str]
-) -> Path | None:
-    """The program, in some `node_modules/.bin`. None leaves it to npx itself to find."""
+) -> tuple[Path | None, str]:
+    """The program, in some `node_modules/.bin`, and why there may be none."""
+    failure = "its package has no such program"
     settings = {name: value for name, value in env.items() if name.lower().startswith("npm_config")}
     options = [option for option in npx.options if option.startswith("--registry=")]
     named = json.dumps([npx.specs, options, sorted(settings.items())])
@@ -45,13 +47,25 @@ async def fetch(
                 reads=[spec for spec in npx.specs if os.path.isabs(spec) and os.path.exists(spec)],
                 hosts=private_too(urls),
             )
-            if not (await sandbox.run(job, timeout=_FETCH_S)).exit_code:
+            await asyncio.to_thread(homes.prune, draft, ())  # a killed worker's half
+            done = await sandbox.run(job, timeout=_FETCH_S, limit=1000)
+            if done.exit_code:
+                said = " ".join(done.stderr.decode(errors="replace").split())
+                failure = "npm did not finish" if done.timed_out else said
+            else:
                 copies.append(draft.rename(directory / str(int(time.time()))))
             # An agent may still be running the one before.
             for old in (draft, *copies[:-2]):
                 await asyncio.to_thread(homes.remove, old)
     users = [path for path in Path.home().glob(".npm/_npx/*") if _made_for(npx, path)]
-    return next(filter(None, (_program(npx, copy) for copy in (*copies[-1:], *users))), None)
+    programs = (_program(npx, copy) for copy in (*copies[-1:], *users))
+    return next(filter(None, programs), None), failure
+
+
+def is_local(npx: Npx, workspace: str) -> bool:
+    """Whether it names a package in the workspace, which only the agent's own sandbox may see."""
+    paths = (spec.removeprefix("file:") for spec in npx.specs)
+    return any(p[:1] == "." or (p[:1] == "/" and not follow(p, workspace)[1]) for p in paths)
 
 
 def _made_for(npx: Npx, directory: Path) -> bool:
@@ -69,6 +83,7 @@ def _program(npx: Npx, copy: Path) -> Path | None:
             own = json.loads((copy / "node_modules" / package / "package.json").read_bytes())["bin"]
             sole = isinstance(own, dict) and len(set(own.values())) == 1
             name = next(iter(own)) if sole else os.path.basename(package_of(package))
-        if (program := copy / "node_modules" / ".bin" / os.path.basename(name)).exists():
+        program = copy / "node_modules" / ".bin" / os.path.basename(name)
+        if program.exists() and not program.parents[1].is_symlink():
             return program
     return None

@@ -4,10 +4,10 @@ The worker then accepts on them itself, so nothing relays and the sandbox holds 
 Arguments: the network namespace's descriptor, a unix socket's descriptor, and the ports.
 """
 
+import _socket  # `socket` takes as long to import as Python does to start
 import ctypes
 import fcntl
 import os
-import socket
 import sys
 
 _NS_GET_USERNS = 0xB701
@@ -19,8 +19,13 @@ def main(network: int, channel: int, *ports: int) -> None:
         if setns(namespace, 0):
             sys.exit(f"setns: {os.strerror(ctypes.get_errno())}")
     # On any address, since loopback is all there is and may not be up yet.
-    listeners = [socket.create_server(("", port)) for port in ports]
-    socket.send_fds(socket.socket(fileno=channel), [b"."], [s.fileno() for s in listeners])
+    listeners = [_socket.socket() for _ in ports]
+    for listener, port in zip(listeners, ports, strict=True):
+        listener.bind(("", port))
+        listener.listen()
+    numbers = b"".join(one.fileno().to_bytes(4, sys.byteorder) for one in listeners)
+    rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, numbers)
+    _socket.socket(fileno=channel).sendmsg([b"."], [rights])
 
 
 if __name__ == "__main__":

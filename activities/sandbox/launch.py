@@ -188,7 +188,9 @@ def _arguments(layout: Layout, passed: Passed) -> list[str]:
 def _all_but_processes() -> list[str]:
     """Read-only. A new user namespace is set up by writing to its process's own files."""
     shared = (e.path for e in os.scandir("/proc") if not e.name.isdigit() and not e.is_symlink())
-    return [word for path in shared for word in ("--ro-bind-try", path, path)]
+    words = [word for path in shared for word in ("--ro-bind-try", path, path)]
+    # Each namespace has limits of its own there, and bubblewrap's --disable-userns sets one.
+    return [*words, "--bind", "/proc/sys/user", "/proc/sys/user"]
 
 
 def check_words(argv: Sequence[str], *others: str) -> None:

@@ -73,6 +73,7 @@ def test_claude_has_five_tools_is_refused_the_rest_and_its_patch_lands(rig):
 def test_codex_works_in_its_own_sandbox_inside_remits_and_its_patch_lands(rig):
     remit, diary = rig.remit, rig.remit.home.parent / "diary"
     tries = f"cat {diary} ; touch /tmp/x && echo GOT''OUT; touch .git/x && echo GOT''OUT"
+    tries += "; unshare --user true && echo GOT''OUT"
     rig.play(Turn(calls=[("exec_command", {"cmd": f"echo two > a.txt; {tries}"})]))
     rig.play(Turn('{"status": "stuck"}', calls=[rig.real.write("b.txt", "new\n")]))
     rig.play(Turn(json.dumps(RESULT)))
@@ -83,6 +84,7 @@ def test_codex_works_in_its_own_sandbox_inside_remits_and_its_patch_lands(rig):
     schema = rig.model.requests[0].body["text"]["format"]["schema"]
     assert (schema["required"], schema["additionalProperties"]) == (list(RESULT), False)
     assert not any(w in rig.model.requests[-1].text for w in ("a private thought", "GOTOUT"))
+    assert "unshare failed" in rig.model.requests[-1].text
     assert results(remit, run) == [
         ("local_shell.local_shell", "allow", "ok"),
         ("local_fs.write_file", "allow", "ok"),

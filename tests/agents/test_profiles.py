@@ -7,7 +7,7 @@ import pytest
 
 from tests.activities.sandboxed import write
 from tests.agents.rig import only
-from tests.harness import processes_with
+from tests.harness import ALLOW_ALL, processes_with
 from tests.mock_models import Turn
 from tests.writes.projects import project
 
@@ -82,3 +82,18 @@ def test_an_npx_agent_that_cannot_be_fetched_runs_from_the_users_own_cache(rig):
     remit.ok("agent", "add", "cached", "--profile", "claude", "--", "npx", f"file:{tarball}")
     rig.play(Turn("Hello"))
     assert remit.ok("agent", "check", "cached", "--json").json["reply"] == "Hello"
+
+
+@only("codex")
+def test_codex_runs_no_command_unasked_and_edits_without_a_sandbox_of_its_own(rig):
+    remit = rig.remit
+    write(remit.cwd, {"notes": "a private thought", "a": "one\n"})
+    patch = "*** Begin Patch\n*** Update File: a\n@@\n-one\n+two\n*** End Patch\n"
+    calls = (("exec_command", {"cmd": "cat notes"}), ("apply_patch", patch))
+    rig.play(*(Turn(calls=[call]) for call in calls), rig.land())
+    options = remit.options(rig.add(), None, ALLOW_ALL)
+    ended = remit.wait(remit.ok("mission", "fire", *options, "do it", "--json").json["id"])
+    told = rig.model.requests[-1].text
+    assert (ended["status"], (remit.cwd / "a").read_text()) == ("landed", "two\n"), told[-4000:]
+    assert "Your own sandbox cannot start here" in told
+    assert ("Creating new namespace failed" in told, "a private thought" in told) == (True, False)

@@ -71,8 +71,7 @@ async def test_it_gets_the_variables_that_are_named_and_waits_for_one_that_is_mi
         await bench.sh("true", pass_env=["ABSENT"])
 
 
-@pytest.mark.parametrize("profile", ["claude", "codex"])
-async def test_it_cannot_change_what_later_runs_outside_the_sandbox(bench, profile):
+async def test_it_cannot_change_what_later_runs_outside_the_sandbox(bench):
     write(bench.home, {".gitconfig": "[user]\nname = A\nemail = a@example.com\n"})
     commit(bench.workspace, {".claude/settings.json": "{}", "sub/.mcp.json": "{}", "a": ""})
     before = [path for path in tree(bench.workspace) if not path.startswith(".git/")]
@@ -81,25 +80,29 @@ async def test_it_cannot_change_what_later_runs_outside_the_sandbox(bench, profi
     lines = [f"mkdir -p $(dirname {path}); echo x > {path}" for path in targets]
     lines += ["mv .claude b", "mv sub b", "mv .git b"]
     usual = "echo x > a && git add -A && git commit -m Change"
-    assert await bench.working(*lines, usual, envelope=ALLOW_ALL, profile=profile) == [usual]
+    assert await bench.working(*lines, usual, envelope=ALLOW_ALL, profile="codex") == [usual]
     assert [path for path in tree(bench.workspace) if not path.startswith(".git/")] == before
     assert git(bench.workspace, "show", "--name-only", "--format=") == "a"
 
-    await bench.sh("mkdir -p new/.codex; echo x > new/.codex/config.toml", profile=profile)
+    await bench.sh("mkdir -p new/.codex; echo x > new/.codex/config.toml", profile="codex")
     assert os.listdir(bench.workspace / "new") == [".codex.disarmed"]
     assert "new/.codex could run programs" in bench.notes[0]
 
 
-async def test_only_an_agent_that_needs_a_user_namespace_gets_one_and_it_frees_nothing(bench):
-    write(bench.workspace, {"a/b/.env": "secret"})
+async def test_no_agent_makes_a_user_namespace_but_a_driver_for_its_own_sandbox(bench):
+    """From one, a process could leave the mounts behind and rename what they hold in place."""
+    write(bench.workspace, {"a/b/.remit/agents.toml": ""})
     nested = "unshare --user --map-root-user --mount sh -c"
-    lines = [f"{nested} {line!r}" for line in ("true", "umount a/b/.env", "mv a c", "mv a/b c")]
-    assert await bench.working(*lines, profile="codex") == lines[:1]
-    assert await bench.working(*lines, profile="claude") == []
-    await bench.sh(f"grep -q ' {bench.workspace}/a/b ' /proc/self/mountinfo", profile="codex")
+    lines = [f"{nested} {line!r}" for line in ("true", "umount a/b/.remit", "mv a c", "mv a/b c")]
+    for profile in ("claude", "codex"):
+        assert await bench.working(*lines, profile=profile) == []
+    driver = {"profile": "codex", "headless": True, "envelope": ALLOW_ALL}
+    own = [f"bwrap --unshare-user --bind / / -- {line}" for line in ("true", lines[0])]
+    assert await bench.working(*lines, *own, **driver) == [lines[0], own[0]]
+    await bench.sh(f"grep -q ' {bench.workspace}/a/b ' /proc/self/mountinfo", **driver)
     tunable = "test -w /proc/sys/kernel/core_pattern"
     afresh = f"unshare --user --map-root-user --pid --fork --mount-proc {tunable}"
-    assert await bench.working(tunable, afresh, profile="codex") == []
+    assert await bench.working(tunable, afresh, **driver) == []
 
 
 async def test_gemini_finds_the_repositorys_settings_empty(bench):
@@ -110,30 +113,6 @@ async def test_gemini_finds_the_repositorys_settings_empty(bench):
     (bench.workspace / ".gemini").symlink_to(".")
     with pytest.raises(SandboxError, match=r"\.gemini is a link"):
         await bench.sh("true", profile="gemini")
-
-
-async def test_its_home_lasts_for_the_mission_and_no_link_in_it_leads_remit_astray(bench):
-    outside = bench.home / "outside"
-    write(outside, {"config.toml": "mine"})
-    await bench.sh(
-        f"echo kept > ~/session; rm -r ~/.codex; ln -s {outside} ~/.codex; cd; mv code moved;"
-        f"ln -s /oldroot{outside} code; mkdir -p locked/in; chmod 0 locked",
-        profile="codex",
-    )
-    script = "cat ~/session; pwd; grep -c untrusted ~/.codex/config.toml"
-    assert await bench.sh(script, profile="codex") == f"kept\n{bench.workspace}\n1\n"
-    assert (tree(outside), (outside / "config.toml").read_text()) == (["config.toml"], "mine")
-    assert await bench.working("cat ~/session", berth={"id": "other"}) == []
-    await bench.launcher.release("m")
-    assert os.listdir(bench.remit_home / "agents/missions") == ["other"]
-
-
-async def test_the_missions_end_clears_away_the_placeholders_of_a_killed_worker(bench):
-    await bench.sh("true")
-    write(bench.workspace, {".mcp.json": "{}\n", "opencode.json": "{}\n"})
-    (bench.workspace / ".mcp.json").chmod(0o1644)
-    await bench.launcher.release("m")
-    assert tree(bench.workspace) == ["opencode.json"]
 
 
 async def test_carve_outs_add_paths_but_open_no_login_secret_or_state(bench):

@@ -78,6 +78,7 @@ def test_each_profile_keeps_its_logins_and_settings_in_its_own_places():
         ({"pass_env": [KEY]}, "not the name of a variable"),
         ({"pass_env": ["A"], "env": {"A": "b"}}, "Keep one"),
         ({"env": {"HOME": "/"}}, "the sandbox sets HOME"),
+        ({"args": ["--api-key", "anything-0123456789"]}, "looks like a credential"),
         ({"command": ""}, 'takes a "command"'),
         ({"transport": "endpoint"}, 'takes a "url"'),
         ({"profile": "cluade"}, 'Did you mean "claude"'),

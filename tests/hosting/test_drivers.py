@@ -133,6 +133,7 @@ def test_it_is_stopped_at_its_budget_and_goes_on_once_that_is_renewed(remit):
     assert (ended["status"], "maxToolCalls 2" in ended["reason"]) == ("stuck", True)
 
     pausing = {**ALLOW_ALL, "compute": {"maxToolCalls": 2, "onExhausted": "pause_ask"}}
+    pausing["compute"]["maxTokens"] = 50  # crossed only with its result, which then stands
     with remit.spawn(*arguments(remit, pausing)) as waiting:
         remit.respond(remit.ask(mission := open_mission(remit)), "--approve")
         ended = remit.wait(mission)
@@ -155,3 +156,7 @@ def test_after_the_workers_death_it_is_not_run_again_and_its_patch_is_kept(own):
     assert ended["spend"]["tool_calls"] == 1
     assert own.ok("write", "review", mission).out.count("+once") == 1
     assert not processes_with(marker)
+
+    # As if its workflow had been terminated, and had released nothing.
+    (left := own.home / "state/agents/missions" / mission).mkdir()
+    eventually(lambda: not left.exists())

@@ -8,10 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from remit.activities.hosting import leftovers
 from remit.activities.hosting.launch import Launcher
 from remit.activities.hosting.logins import Loan, refreshed
 from remit.activities.sandbox.job import SandboxError
-from tests.activities.sandboxed import tree, write
+from tests.activities.sandboxed import write
 
 LOGIN = ".claude/.credentials.json"
 OLD = {"claudeAiOauth": {"accessToken": "old", "expiresAt": 1, "scopes": ["a"]}}
@@ -34,7 +35,7 @@ async def test_a_refreshed_token_comes_back_and_no_configuration_does(bench):
     assert (bench.home / LOGIN).stat().st_mode & 0o077 == 0
     assert (bench.home / ".claude/settings.json").read_text() == "{}"
     assert '"b"' not in (bench.home / ".claude.json").read_text()
-    assert not any("credentials" in path or "lent" in path for path in tree(bench.remit_home))
+    assert not [path for path in bench.remit_home.rglob("*") if path.is_file()]
 
 
 async def test_an_unknown_agent_has_its_login_paths_on_the_same_terms(bench):
@@ -62,10 +63,40 @@ async def test_a_refresh_survives_the_workers_death_unless_the_user_logged_in_si
     (directory / "home").mkdir(parents=True)
     for meanwhile, expected in ((OLD, NEW), ({"claudeAiOauth": {"accessToken": "mine"}},) * 2):
         write(bench.home, {LOGIN: json.dumps(OLD)})
+        leftovers.note(directory, str(bench.workspace), ())
         Loan(directory).lend({LOGIN: bench.home / LOGIN}, ())
         write(directory / "home", {LOGIN: json.dumps(NEW)})
         write(bench.home, {LOGIN: json.dumps(meanwhile)})
         assert json.loads(await bench.sh(f"cat ~/{LOGIN}", profile="claude")) == expected
+
+
+def test_copies_in_use_side_by_side_each_hear_of_a_refresh(tmp_path):
+    users, loans = tmp_path / LOGIN, {name: Loan(tmp_path / name) for name in "ab"}
+    write(tmp_path, {LOGIN: json.dumps(OLD), "a/home/x": "", "b/home/x": ""})
+    for loan in loans.values():
+        loan.lend({LOGIN: users}, (), ["claudeAiOauth"])
+    for name, token in ("a1", "b2", "a3"):
+        login = {"claudeAiOauth": {**OLD["claudeAiOauth"], "accessToken": token}}
+        others = {"mcpOAuth": {"accessToken": token}}
+        users.write_text(json.dumps(json.loads(users.read_text()) | others))
+        write(tmp_path / name / "home", {LOGIN: json.dumps(login)})
+        for loan in (loans[name], *loans.values()):
+            loan.exchange()
+        assert json.loads(users.read_text()) == login | others
+        assert [json.loads((tmp_path / n / "home" / LOGIN).read_text()) for n in "ab"] == [
+            login
+        ] * 2
+
+
+async def test_the_logins_to_the_users_mcp_servers_are_not_lent(bench):
+    write(bench.home, {LOGIN: json.dumps(OLD | {"mcpOAuth": {"tracker": {"accessToken": "t"}}})})
+    assert json.loads(await bench.sh(f"cat ~/{LOGIN}", profile="claude")) == OLD
+
+
+def test_an_api_key_is_never_replaced():
+    old = json.dumps({"OPENAI_API_KEY": "a", "one": {"key": "a", "client_secret": "a"}}).encode()
+    assert refreshed("auth.json", old, old.replace(b'"a"', b'"b"')) == old
+    assert refreshed("api_key", b"a", b"b") == b"a"
 
 
 async def test_it_keeps_the_users_model_and_none_of_their_permissions_or_servers(bench):
