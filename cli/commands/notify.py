@@ -67,16 +67,20 @@ def add(
     )
     check_hook(hook)
 
-    async def work(remit: "Remit") -> None:
+    async def work(remit: "Remit") -> bool:
         hooks = Hooks(remit.database)
         remit.hold_keys(hook.variables)
         if not await hooks.add(hook) and hook not in await hooks.all():
             raise Invalid(f'"{name}" is taken. Run `remit notify remove {name}` first.')
+        return remit.team is not None
 
-    with_remit(work)
+    in_team = with_remit(work)
     say(f"added {name}")
-    for variable in (variable for variable in hook.variables if not os.environ.get(variable)):
-        tell(f"{variable} is not set here. Notifications wait until the worker has it.")
+    for variable in hook.variables:
+        if in_team:
+            tell(f"Notifications need a worker that was started with --hook-key {variable}.")
+        elif not os.environ.get(variable):
+            tell(f"{variable} is not set here. Notifications wait until the worker has it.")
 
 
 @app.command("list")

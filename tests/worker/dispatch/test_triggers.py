@@ -1,13 +1,10 @@
-import asyncio
 import socket
 from datetime import UTC, datetime
-
-from temporalio.api.common.v1 import WorkflowExecution
-from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 
 from remit.definitions.events import PREFIX
 from remit.store.conversations import Conversations
 from remit.store.firings import AT_ONCE
+from remit.store.ledger import Entry
 from remit.store.standing import standing_variables
 from tests.harness import ALLOW_ALL, ASK_ALL, LAND, LOOP, Terminal, call, calls, eventually
 from tests.worker.dispatch.causes import (
@@ -206,26 +203,24 @@ def test_missions_that_wait_on_asks_hold_no_place_and_none_is_launched_twice(rem
         eventually(lambda mission=mission: remit.ledger(mission, "ask"))
 
     async def forget_and_reclaim(client):
-        """As if each launch had been cut short, and Temporal's retention had passed since."""
-        temporal = await client.temporal()
-        for mission in missions:
-            await temporal.get_workflow_handle(mission).terminate()
-        await temporal.workflow_service.delete_workflow_execution(
-            DeleteWorkflowExecutionRequest(
-                namespace="default", workflow_execution=WorkflowExecution(workflow_id=missions[0])
-            )
+        """As if each launch had been cut short, and Temporal had forgotten one since."""
+        sql, forgotten = client.database.fetch, await bystander(client, missions[0])
+        await client.ledger.append(forgotten, [Entry(key="t", kind="notice", data={"text": "ran"})])
+        await sql("UPDATE firings SET mission = $2 WHERE mission = $1", missions[0], forgotten)
+        await client.terminate(await client.find(missions[0]), "stood in for")
+        for mission in missions[1:]:
+            await (await client.temporal()).get_workflow_handle(mission).terminate()
+        await sql(
+            "UPDATE firings SET launched = false, due_at = now() WHERE mission = ANY($1)",
+            [forgotten, *missions],
         )
-        while await client.describe(missions[0]):
-            await asyncio.sleep(0.1)
-        await client.database.fetch(
-            "UPDATE firings SET launched = false, due_at = now() WHERE mission = ANY($1)", missions
-        )
+        return forgotten
 
-    remit.use(forget_and_reclaim)
+    forgotten = remit.use(forget_and_reclaim)
     assert {f["reason"] for f in settled(remit, AT_ONCE + 1)} == {
         "abandoned: its workflow ended without a verdict"
     }
-    assert remit.use(lambda client: client.describe(missions[0])) is None
+    assert remit.use(lambda client: client.describe(forgotten)) is None
 
 
 def test_a_firing_whose_charter_was_altered_is_an_error(remit):
