@@ -72,7 +72,7 @@ async def check_out(remit: "Remit", prefix: str, directory: Path, as_json: bool)
     if os.path.lexists(directory) or not directory.parent.is_dir():
         raise Invalid(f"{directory} exists, or its parent does not. Name a new directory.")
     saved = await Clones(remit.database).snapshot(clone.mission)
-    snapshot = [one for one in saved if not _is_nested(one.path)]
+    snapshot = [one for one in saved if not _steers_git(one.path)]
     with tempfile.TemporaryDirectory(dir=directory.parent.resolve()) as scratch:
         checkout = Checkout("git", Path(scratch, "clone"), clone.commit)
         try:
@@ -102,9 +102,13 @@ async def _find(remit: "Remit", prefix: str) -> tuple[Repo, Clone]:
     return charter.repo, clone
 
 
-def _is_nested(path: str) -> bool:
-    """Here git runs unconfined, and would obey the settings and hooks of a nested repository."""
-    first, *rest = path.casefold().split("/")
+def _steers_git(path: str) -> bool:
+    """Here git runs unconfined, and the disk may take `.git/CONFIG` for `.git/config`."""
+    from remit.activities.clones.files import SEALED
+
+    if SEALED.match(folded := path.casefold()):
+        return True
+    first, *rest = folded.split("/")
     return ".git" in rest or (first == ".git" and (path[:4] != first or rest[:1] == ["modules"]))
 
 

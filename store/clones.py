@@ -83,11 +83,15 @@ class Clones:
         await self._database.fetch(query, seat)
 
     async def claim(self, mission: str, seat: str, epoch: int = 0) -> None:
-        """Takes it from the holder of `epoch`, or from nobody. Of two who try, one gets it."""
+        """Takes it from the holder of `epoch`, or from nobody. Of two who try, one gets it.
+
+        Nobody does while the holder has the only copy.
+        """
         await self.renew(seat)
         await self._database.fetch(
             "INSERT INTO clones (mission, seat) VALUES ($1, $2) ON CONFLICT (mission)"
-            " DO UPDATE SET seat = $2, epoch = $3 + 1 WHERE clones.epoch = $3",
+            " DO UPDATE SET seat = $2, epoch = $3 + 1"
+            " WHERE clones.epoch = $3 AND clones.lapse = ''",
             *(mission, seat, epoch),
         )
 

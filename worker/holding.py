@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from typing import Any
 
@@ -15,9 +15,9 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.service import RPCError
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
-from remit.activities.clones.fence import HOLD, Hold
+from remit.activities.clones.fence import HOLD
 from remit.activities.clones.holder import Holder
-from remit.activities.clones.requests import MOVED
+from remit.activities.clones.requests import CUT_OFF, MOVED
 from remit.activities.requests import mission_id
 from remit.store.clones import LEASE_S, RENEW_S, Clone
 from remit.store.database import StoreDown
@@ -29,21 +29,25 @@ class HoldInterceptor(Interceptor):
     """On a seat's queue alone. Nothing runs there but in a clone that this process holds."""
 
     def __init__(self, holder: Holder) -> None:
-        self._holds = holder.holds
+        self._holder = holder
 
     def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
-        return _Inbound(next, self._holds)
+        return _Inbound(next, self._holder)
 
 
 class _Inbound(ActivityInboundInterceptor):
-    def __init__(self, next: ActivityInboundInterceptor, holds: dict[str, Hold]) -> None:
+    def __init__(self, next: ActivityInboundInterceptor, holder: Holder) -> None:
         super().__init__(next)
-        self._holds = holds
+        self._holder = holder
 
     async def execute_activity(self, input: ExecuteActivityInput) -> Any:
+        self._holder.needed_until = time.monotonic() + LEASE_S
+        # Or it would take every retry for itself, and no other worker would be asked.
+        if self._holder.is_cut_off:
+            raise _declined("this worker cannot reach Postgres", CUT_OFF)
         if activity.info().activity_type == "open_clone":
             return await self.next.execute_activity(input)
-        hold, task = self._holds.get(mission_id()), asyncio.current_task()
+        hold, task = self._holder.holds.get(mission_id()), asyncio.current_task()
         if hold and not hold.checkout.path.is_dir():
             hold.lost = True  # someone has deleted it, and it is made anew
         if hold and task and not hold.lost:
@@ -56,20 +60,20 @@ class _Inbound(ActivityInboundInterceptor):
                     raise
             finally:
                 hold.running.discard(task)
-        raise ApplicationError(
-            "this worker does not hold the clone",
-            type=MOVED,
-            non_retryable=True,
-            category=ApplicationErrorCategory.BENIGN,
-        )
+        raise _declined("this worker does not hold the clone", MOVED)
+
+
+def _declined(why: str, kind: str) -> ApplicationError:
+    benign = ApplicationErrorCategory.BENIGN
+    return ApplicationError(why, type=kind, non_retryable=True, category=benign)
 
 
 @asynccontextmanager
 async def holding(client: Client, holder: Holder) -> AsyncIterator[None]:
     """Around the polling, so that a worker which drains is not taken for lost."""
     chores = [
-        asyncio.create_task(_repeat(holder, lambda: _renew(client, holder))),
-        asyncio.create_task(_repeat(holder, lambda: _tidy(holder))),
+        asyncio.create_task(_repeat(lambda: _renew(client, holder))),
+        asyncio.create_task(_repeat(lambda: _tidy(holder))),
     ]
     try:
         yield
@@ -79,12 +83,11 @@ async def holding(client: Client, holder: Holder) -> AsyncIterator[None]:
         await asyncio.wait(chores)
 
 
-async def _repeat(holder: Holder, chore: Callable[[], Awaitable[None]]) -> None:
+async def _repeat(chore: Callable[[], Awaitable[None]]) -> None:
     while True:
         try:
-            await chore()
-        except (StoreDown, RPCError):
-            holder.doubts_until = time.monotonic() + LEASE_S
+            with suppress(StoreDown, RPCError):
+                await chore()
         except Exception:
             log.exception("clones could not be looked after")
         await asyncio.sleep(RENEW_S)
@@ -96,7 +99,7 @@ async def _renew(client: Client, holder: Holder) -> None:
         return
     patience = timedelta(seconds=RENEW_S * 2)
     await client.workflow_service.get_system_info(GetSystemInfoRequest(), timeout=patience)
-    await holder.clones.renew(holder.seat.name)
+    await holder.renew()
 
 
 async def _tidy(holder: Holder) -> None:

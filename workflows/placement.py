@@ -10,7 +10,7 @@ from temporalio import workflow
 from temporalio.exceptions import ActivityError, ApplicationError
 from temporalio.exceptions import TimeoutError as TimedOut
 
-from remit.activities.clones.requests import MOVED, Placing
+from remit.activities.clones.requests import CUT_OFF, MOVED, Placing
 from remit.activities.requests import Outcome
 from remit.policies.frozen import Frozen
 
@@ -45,11 +45,11 @@ class Placement:
                 outcome: Outcome = await heed(self._start(name, request, Outcome, queue, summary))
             except ActivityError as error:
                 cause = error.cause
-                moved = isinstance(cause, ApplicationError) and cause.type == MOVED
-                if not (moved or isinstance(cause, TimedOut)):
+                said = cause.type if isinstance(cause, ApplicationError) else None
+                if not (said in (MOVED, CUT_OFF) or isinstance(cause, TimedOut)):
                     self._failed = not self._holder
                     raise
-                missed, self._holder = "" if moved else queue, ""
+                missed, self._holder = "" if said == MOVED else queue, ""
             else:
                 return outcome
 

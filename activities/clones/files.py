@@ -13,7 +13,7 @@ from remit.activities.worktrees.snapshots import Stamp, content
 from remit.store.clones import Saved
 
 # No sandbox can write these, and each would have git run a program or read another repository.
-_SEALED = re.compile(r"\.git/(config|config\.worktree|commondir|hooks|objects/info)(/|$)")
+SEALED = re.compile(r"\.git/(config|config\.worktree|commondir|hooks|objects/info)(/|$)")
 # Named for their content. git touches a whole pack to show that one object in it is in use.
 _IMMUTABLE = re.compile(r"\.git/objects/(pack/pack-[0-9a-f]+\.(pack|idx)|../[0-9a-f]+)$")
 _VANISHED = (FileNotFoundError, NotADirectoryError)
@@ -49,7 +49,7 @@ def restore(top: Path, snapshot: Iterable[Saved]) -> None:
     for saved in ordered:
         path, is_dir = f"{top}/{saved.path}", stat.S_ISDIR(saved.mode)
         odd = "\0" in path or {"", ".", ".."} & set(saved.path.split("/"))
-        if odd or _SEALED.match(saved.path) or (saved.path == ".git" and not is_dir):
+        if odd or SEALED.match(saved.path) or (saved.path == ".git" and not is_dir):
             raise GitError(f"the snapshot may not hold {saved.path[:200]!r}")
         if os.path.realpath(above := os.path.dirname(path)) != above:
             raise GitError(f"the snapshot's {saved.path[:200]!r} leads through a link")
@@ -84,7 +84,7 @@ def _write(path: str, saved: Saved) -> None:
 
 def _stamp(path: str, entry: os.DirEntry[str]) -> Stamp | None:
     """None for what no snapshot holds."""
-    if _SEALED.match(path):
+    if SEALED.match(path):
         return None
     try:
         s = entry.stat(follow_symlinks=False)

@@ -15,7 +15,7 @@ from temporalio import activity
 from remit.activities.clones.checkout import Checkout
 from remit.activities.clones.fence import HOLD, FencedLedger, Hold
 from remit.activities.clones.requests import Placing
-from remit.activities.clones.seat import Seat, remove
+from remit.activities.clones.seat import Seat
 from remit.activities.clones.sources import Gone, has_commit, source_of
 from remit.activities.journal import Journal
 from remit.activities.limits import Unserved
@@ -26,17 +26,20 @@ from remit.activities.sandbox.launch import to_the_end
 from remit.activities.sandbox.sandbox import Sandbox
 from remit.activities.sandbox.toolchains import trusted_program
 from remit.activities.worktrees.git import GitError, TooLarge
+from remit.activities.worktrees.worktree import remove
 from remit.definitions.repos import Repo
 from remit.policies.containment import Root
 from remit.policies.frozen import Frozen
 from remit.policies.judge import Judge
 from remit.policies.problems import Invalid
-from remit.store.clones import LEASE_S, Clone, Clones, Superseded
+from remit.store.clones import LEASE_S, RENEW_S, Clone, Clones, Superseded
 from remit.store.database import Database, StoreDown
 from remit.store.ledger import Entry, append_arguments
 
 ONLY_COPY_S = 3600
 """How long a mission waits for a lost worker whose clone has no snapshot."""
+# After an outage of a server every holder looks lost, until it has had time to say otherwise.
+_WATCH_S = 2 * RENEW_S
 # Before each new try. A takeover has more to lose by an outage of the repository's host.
 _FIRST_PAUSES, _TAKEOVER_PAUSES = (1,), (2, 10, 30, 60, 120)
 
@@ -58,8 +61,9 @@ class Holder:
         self._pinned, self._sandbox, self._journal = pinned, sandbox, journal
         self._release = release
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self.doubts_until = 0.0
-        """After an outage every holder looks lost, until it has had time to say otherwise."""
+        self.needed_until = 0.0
+        """By a mission that has nothing here yet."""
+        self.is_cut_off = False
 
     @activity.defn
     async def place_clone(self, placing: Placing) -> str:
@@ -74,10 +78,12 @@ class Holder:
             await self.clones.claim(mission.first, self.seat.name)
         elif clone.ended or clone.state in ("closed", "kept"):
             raise Unserved("its clone was closed when the first mission ended.")
-        elif clone.seat == placing.missed != self.seat.name and clone.silent_s > LEASE_S:
+        elif clone.seat == self.seat.name:
+            await self.renew()
+        elif clone.seat == placing.missed and (clone := await self._lost(clone)):
             if clone.lapse and (placing.ending or clone.silent_s > ONLY_COPY_S):
                 raise Unserved(f"its worker is lost, and left no snapshot: {clone.lapse}.")
-            if clone.lapse or time.monotonic() < self.doubts_until:
+            if clone.lapse:
                 raise StoreDown("the clone's worker is out of reach, and may come back")
             await self.clones.claim(mission.first, self.seat.name, clone.epoch)
         return (await self._clone(mission.first)).seat
@@ -118,7 +124,16 @@ class Holder:
 
     @property
     def is_needed(self) -> bool:
-        return bool(self.holds or self._locks or self.seat.families())
+        asked = time.monotonic() < self.needed_until
+        return bool(asked or self.holds or self._locks or self.seat.families())
+
+    async def renew(self) -> None:
+        try:
+            await self.clones.renew(self.seat.name)
+        except StoreDown:
+            self.is_cut_off = True
+            raise
+        self.is_cut_off = False
 
     def lock(self, first: str) -> asyncio.Lock:
         return self._locks.setdefault(first, asyncio.Lock())
@@ -173,6 +188,17 @@ class Holder:
                 with suppress(Unserved):  # an agent's last words, which are fenced off
                     await self._release(mission)
                 self.holds.pop(mission, None)
+
+    async def _lost(self, held: Clone) -> Clone | None:
+        """Watches its holder until that is heard of, or has been silent for too long."""
+        began = time.monotonic()
+        while True:
+            watched, clone = time.monotonic() - began, await self._clone(held.mission)
+            if clone.epoch != held.epoch or clone.silent_s < watched:
+                return None
+            if watched > _WATCH_S and clone.silent_s > LEASE_S:
+                return clone
+            await asyncio.sleep(0.5)
 
     async def _indexed(self, checkout: Checkout) -> list[str]:
         """What the agent's git tracks. The agent wrote that index, so it is read in the sandbox."""

@@ -5,13 +5,13 @@ import hashlib
 import itertools
 import os
 import secrets
-import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from remit.activities.limits import Limits
+from remit.activities.worktrees.worktree import remove
 
 _NAME = ".name"
 
@@ -54,10 +54,3 @@ def seated(clones: Path, limits: Limits | None) -> Iterator[Seat]:
                 print(name := f"remit-seat-{secrets.token_hex(8)}", end="", file=file, flush=True)
             yield Seat(path, name)
             return
-
-
-def remove(*paths: Path) -> None:
-    """However deep they are, and whatever their modes."""
-    if subprocess.run(("rm", "-rf", "--", *paths), capture_output=True).returncode:
-        subprocess.run(("chmod", "-R", "u+rwX", "--", *paths), capture_output=True)
-        subprocess.run(("rm", "-rf", "--", *paths), capture_output=True)

@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import signal
+import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,6 +19,12 @@ from remit.definitions.repos import Repo, check_ref, is_commit, lies_under, remo
 from remit.policies.containment import under
 
 FETCH_S = 1800
+MAX_BYTES, MAX_PATHS = 8 << 30, 1_000_000
+"""Of the commit's files. The pack that is fetched may have as many bytes."""
+# The input is a pipe that ends with this process. git and its helpers then end too.
+_LEASHED = """exec 3<&0 </dev/null; ulimit -c 0; ulimit -f "$1" 2>/dev/null; shift
+{ read -r _ <&3; kill -9 0; } >/dev/null 2>&1 &
+"$@" 3<&-; code=$?; kill $!; wait 2>/dev/null; exit $code"""
 _SETTINGS = (
     *("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false"),
     *("http.followRedirects=false", "http.lowSpeedLimit=1", "http.lowSpeedTime=120"),
@@ -66,6 +73,8 @@ class Source:
         try:
             await self._git(into, *fetch, commit)
         except GitError as error:
+            if any(pack.stat().st_size >= MAX_BYTES for pack in into.glob("objects/pack/*")):
+                raise Gone(f"its last commits are over {MAX_BYTES >> 30} GiB") from None
             if not re.search("not our ref|unadvertised object", str(error)):
                 raise
             # Some servers give out only what a ref leads to.
@@ -74,15 +83,22 @@ class Source:
         if not await asyncio.to_thread(has_commit, git, commit):
             moved = f', which "{self.repo.ref}" named when the mission began. It was force-pushed'
             raise Gone(f"it has no commit {commit}" + moved * (not is_commit(self.repo.ref)))
+        await asyncio.to_thread(_require_room, git, commit)
 
     async def _git(self, cwd: Path | str, *args: str) -> str:
+        leash, held = os.pipe()
+        with open(leash, "rb"), open(held, "wb"):
+            return await self._run(cwd, args, leash)
+
+    async def _run(self, cwd: Path | str, args: Sequence[str], leash: int) -> str:
         settings = (word for each in (*_SETTINGS, *self.settings) for word in ("-c", each))
         # With no terminal, ssh cannot wait for a password. The group is for ending all of it.
         process = await asyncio.create_subprocess_exec(
+            *("/bin/sh", "-c", _LEASHED, "sh", str(MAX_BYTES // 512)),
             *(self.program, *settings, *args),
             cwd=cwd,
             env={**self.env, **_UNATTENDED},
-            stdin=asyncio.subprocess.DEVNULL,
+            stdin=leash,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,
             start_new_session=True,
@@ -129,6 +145,16 @@ def has_commit(git: Git, commit: str) -> bool:
     with suppress(GitError):
         return git.line("cat-file", "-t", commit) == "commit"
     return False
+
+
+def _require_room(git: Git, commit: str) -> None:
+    """A small pack can unfold without end, so the list is read only as far as the limit."""
+    argv, size = (git.program, "ls-tree", "-r", "-t", "-l", commit), 0
+    with subprocess.Popen(argv, cwd=git.cwd, env=git.env, stdout=subprocess.PIPE) as listing:
+        for count, row in enumerate(listing.stdout or (), 1):
+            size += int(said) if (said := row.split()[3]).isdigit() else 0
+            if size > MAX_BYTES or count > MAX_PATHS:
+                raise Gone(f"its files are over {MAX_BYTES >> 30} GiB or {MAX_PATHS} paths")
 
 
 async def _anonymous(repo: Repo, program: str, limits: Limits, guard: Guard) -> Source:

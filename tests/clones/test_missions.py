@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import uuid
@@ -11,7 +12,7 @@ from remit.store.clones import Clones
 from remit.store.ledger import Entry
 from tests.acp.scripted import Scripted, envelope
 from tests.harness import ALLOW_ALL, LAND, call, calls, eventually, processes_with, sh
-from tests.team.test_pools import EDITS, FILES
+from tests.team.test_pools import EDITS, FILES, LOOKS
 from tests.workflows.test_delegation import ASKS, child, start
 from tests.writes.projects import git, project
 
@@ -37,6 +38,7 @@ def sql(remit, query, *args):
 def test_a_family_shares_one_clone_whose_changes_outlive_it(remit, app):
     child(remit, "scout", [calls(sh("cat link > copy; printf '\\0\\377' > blob")), LAND])
     forces = "echo x > build/forced; git add -f build/forced; git init -q nested"
+    forces += "; echo x > .git/CONFIG; echo x > .git/note"
     turns = [calls(sh(EDITS)), start("scout"), calls(sh(forces)), LAND]
     ended = remit.run(turns, ALLOW_ALL, more=("--repo", "../app"))
     mission = ended["id"]
@@ -48,7 +50,8 @@ def test_a_family_shares_one_clone_whose_changes_outlive_it(remit, app):
     back = remit.cwd / "back"
     assert git(back, "log", "--format=%s") == "Mine\nA commit"
     assert (back / "build/out").read_text() == "built\n"
-    assert not (back / "nested/.git").exists()
+    there = [(back / path).exists() for path in ("nested/.git", ".git/CONFIG", ".git/note")]
+    assert there == [False, False, True]
     assert "exists" in remit("mission", "checkout", mission, "back").err
 
     patch = remit.ok("mission", "diff", ended["children"][0], "--json").json["patch"]
@@ -97,10 +100,43 @@ def test_past_the_limit_results_are_still_stored_and_snapshots_resume_below_it(r
     assert "+two" in remit.ok("mission", "diff", mission).out
 
 
+def test_a_clone_that_fits_neither_snapshot_nor_patch_stays_until_it_is_pruned(remit, app):
+    ended = remit.run(
+        [calls(sh(f"truncate -s {MAX_BYTES + 1} big")), LAND], ALLOW_ALL, more=("--repo", app)
+    )
+    mission = ended["id"]
+    [big] = remit.home.glob(f"clones/*/{mission}/big")
+    assert f"the only copy stays in {big.parent}" in notes(remit, mission)
+    assert "has no patch" in remit("mission", "diff", mission).err
+    seen = "SELECT seen_at FROM seats JOIN clones ON seat = name WHERE mission = $1"
+    then = sql(remit, seen, mission)
+    eventually(lambda: sql(remit, seen, mission) != then)  # the worker has done its rounds
+    assert big.exists()
+    sql(remit, "DELETE FROM clones WHERE mission = $1", mission)
+    eventually(lambda: not left_of(remit, mission))
+
+
+@pytest.mark.long
+def test_after_a_reboot_the_clone_is_rebuilt_from_the_snapshot_alone(own, app):
+    turns = [calls(sh(EDITS)), ASKS, calls(sh(LOOKS)), LAND]
+    ask = own.ask(mission := own.fire(turns, ALLOW_ALL, more=("--repo", app)))
+    own.ok("down")
+    [mark] = own.home.glob(f"clones/*/{mission}.git/mark.json")
+    epoch, _, base = json.loads(mark.read_text())
+    mark.write_text(json.dumps([epoch, "an earlier boot", base]))
+    (mark.parents[1] / mission / "a.txt").write_text("")  # it had not reached the disk
+    shutil.rmtree(app)
+    own.respond(ask, "--answer", "blue")
+    assert own.wait(mission)["status"] == "landed"
+    assert "one\ntwo\nbuilt\nMine\nA commit" in own.told(mission)[2].replace("\\n", "\n")
+
+
 def test_a_lost_clone_whose_snapshot_is_behind_is_not_taken_over(remit, app):
     grow = sh(f"truncate -s {MAX_BYTES + 1} big")
     mission = remit.fire([calls(grow), ASKS, LAND], ALLOW_ALL, more=("--repo", app))
     ask = remit.ask(mission)
+    remit.use(lambda client: Clones(client.database).claim(mission, "hasty", 1))
+    assert sql(remit, "SELECT epoch FROM clones WHERE mission = $1", mission)[0][0] == 1
     sql(remit, "UPDATE clones SET seat = 'long-gone', epoch = 2 WHERE mission = $1", mission)
     eventually(lambda: not left_of(remit, mission))
     remit.respond(ask, "--answer", "blue")

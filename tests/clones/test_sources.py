@@ -1,14 +1,19 @@
 import asyncio
 import http.server
 import os
+import random
 import shutil
+import subprocess
+import sys
 import threading
+import uuid
 from contextlib import contextmanager
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from remit.activities.clones import sources
 from remit.activities.clones.checkout import Checkout
 from remit.activities.clones.sources import Gone, source_of
 from remit.activities.limits import Limits, Unserved
@@ -16,6 +21,7 @@ from remit.activities.sandbox.network import Guard
 from remit.activities.worktrees.git import GitError
 from remit.definitions.repos import Repo, check_ref, lies_under, remote_of
 from remit.policies.problems import Invalid
+from tests.harness import eventually, processes_with
 from tests.writes.projects import commit, git, project, put
 
 GIT = shutil.which("git")
@@ -50,10 +56,16 @@ def listener():
             self.send_header("Location", "/elsewhere/info/refs?service=git-upload-pack")
             self.end_headers()
 
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+    with serving(Handler) as port:
+        yield port, heard
+
+
+@contextmanager
+def serving(handler):
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         try:
-            yield server.server_port, heard
+            yield server.server_port
         finally:
             server.shutdown()
 
@@ -124,6 +136,59 @@ def test_a_ref_is_one_commit_wherever_it_moves_until_that_is_gone(tmp_path, hash
     git(app, "gc", "-q", "--prune=now")
     with pytest.raises(Gone, match=f'no commit {second}, which "main" named'):
         asyncio.run(source(app, "main").fetch(second, tmp_path / "late"))
+
+
+def test_a_repository_is_cloned_over_http(tmp_path):
+    first = project(tmp_path / "app", {"a.txt": "one\n"})
+
+    class Backend(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            path, _, query = self.path.partition("?")
+            env = {"PATH_INFO": path, "QUERY_STRING": query, "REQUEST_METHOD": self.command}
+            env |= {"GIT_PROJECT_ROOT": str(tmp_path), "GIT_HTTP_EXPORT_ALL": "1"}
+            env |= {"CONTENT_TYPE": self.headers.get("Content-Type", "")}
+            env |= {"GIT_PROTOCOL": self.headers["Git-Protocol"]}
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            said = subprocess.check_output([GIT, "http-backend"], input=body, env=env)
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n" + said)
+
+        def do_POST(self):
+            self.do_GET()
+
+    with serving(Backend) as port:
+        url = f"http://127.0.0.1:{port}/app"
+        limits = Limits("w", (), "", repos=(url,))
+        assert resolve(url, "main", limits) == first
+        asyncio.run(source(url, "main", limits).fetch(first, tmp_path / "source"))
+    Checkout(GIT, tmp_path / "clone", first).create(tmp_path / "source", [])
+    assert (tmp_path / "clone/a.txt").read_text() == "one\n"
+
+
+def test_no_helper_of_git_outlives_a_process_that_is_killed(tmp_path):
+    word = uuid.uuid4().hex
+    put(tmp_path, {".gitconfig": f'[core]\nsshCommand = "sleep 600; : {word}"\n'})
+    script = "from tests.clones.test_sources import resolve; resolve('ssh://forge.invalid/app')"
+    with subprocess.Popen([sys.executable, "-c", script]) as process:
+        eventually(lambda: processes_with(word))
+        process.kill()
+    eventually(lambda: not processes_with(word))
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"a": random.Random(0).randbytes(200_000).hex()}, "its last commits are over"),
+        ({"a": "x" * 40_000, "b": "x" * 40_000}, "its files are over"),
+        ({f"d/{n}": "" for n in range(10)}, "or 10 paths"),
+    ],
+)
+def test_a_repository_past_the_limits_is_refused(tmp_path, monkeypatch, files, cause):
+    monkeypatch.setattr(sources, "MAX_BYTES", 1 << 16)
+    monkeypatch.setattr(sources, "MAX_PATHS", 10)
+    first = project(tmp_path / "app", files)
+    with pytest.raises(Gone, match=cause):
+        asyncio.run(source(tmp_path / "app").fetch(first, tmp_path / "source"))
+    assert all(path.stat().st_size <= 1 << 16 for path in (tmp_path / "source").rglob("*"))
 
 
 def test_no_hook_filter_or_submodule_command_runs(tmp_path):

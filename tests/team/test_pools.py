@@ -14,6 +14,7 @@ EDITS = (
 )
 LOOKS = "cat link build/out new.txt; ls old.txt; test -x run.sh && git log --format=%s"
 FILES = {"a.txt": "one\n", "old.txt": "old\n", "run.sh": "true\n", ".gitignore": "build\n"}
+ASKS_FOR_SHELL = ALLOW_ALL | {"rules": [{"tools": "local_shell", "action": "approve"}]}
 
 
 @contextmanager
@@ -125,6 +126,30 @@ def test_a_holder_that_comes_back_with_a_result_is_fenced_off(spread, network, f
     assert [line for line in patch.split("\n") if line[:4] == "diff"] == [
         "diff --git a/kept.txt b/kept.txt"
     ]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("server", ["postgres", "temporal"])
+def test_a_holder_that_loses_one_server_loses_the_clone_and_an_approval_still_holds(
+    spread, network, forge, server
+):
+    workers, me = pool_of_two(spread, network, forge), spread.member(network.machine())
+    write = call("write_file", path="new.txt", content="new\n")
+    turns = [calls(write), calls(sh("cat a.txt ./new.txt >> both.txt; rm old.txt")), LAND]
+    mission = me.fire(turns, ASKS_FOR_SHELL, more=("--repo", f"{forge}/app", "--pool", "ci"))
+    ask = me.ask(mission)
+    old, worker = holder_of(me, mission, workers)
+    rule = f"ipproto tcp dport {getattr(spread.servers, f'{server}_port')} blackhole"
+    old.machine.ip(f"rule add {rule}")
+    assert me.respond(ask, "--approve").code == 0
+
+    assert me.wait(mission)["status"] == "landed"
+    assert [note["epoch"] for note in me.ledger(mission, "workspace") if "epoch" in note] == [1, 2]
+    assert len(me.ledger(mission, "ask")) == 1
+    assert "@@ -0,0 +1,2 @@\n+one\n+new\n" in me.ok("mission", "diff", mission).out
+    old.machine.ip(f"rule delete {rule}")
+    assert worker.said("clone taken over")["mission"] == mission
+    assert not clones_of(old)
 
 
 def test_a_worker_clones_only_from_where_it_may_and_keeps_its_clone_through_a_drain(team, tmp_path):
