@@ -3,23 +3,20 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from enum import Enum, auto
-from typing import Any
+from typing import Any, NamedTuple
 
 import structlog
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
-from remit.activities.acp.turns import CLEARED_TURN, AgentTurns
-from remit.activities.headless.run import CLEARED_DRIVER, Drivers
 from remit.activities.journal import Journal
 from remit.activities.keys import MissingKey
 from remit.activities.limits import Unserved
-from remit.activities.models.call import CLEARED_MODEL, ModelCalls
-from remit.activities.pinned import PinnedMissions
+from remit.activities.pinned import PinnedMission, PinnedMissions
 from remit.activities.requests import Outcome, mission_id
-from remit.activities.tools.call import CLEARED_CALL, ToolCalls
 from remit.store.database import StoreDown
 from remit.store.ledger import Entry
 
@@ -72,18 +69,18 @@ CLASSES: Mapping[str, Class] = {
 }
 
 
+class Clearance(NamedTuple):
+    clear: Callable[[PinnedMission, Any], Awaitable[Any]]
+    """An `Outcome` takes the activity's place. Anything else is what the activity may do."""
+    handed_in: ContextVar[Any]
+    """The activity reads it from there, so without the interceptor it has nothing to run."""
+
+
 class EnvelopeInterceptor(Interceptor):
     def __init__(
-        self,
-        missions: PinnedMissions,
-        tools: ToolCalls,
-        models: ModelCalls,
-        agents: AgentTurns,
-        drivers: Drivers,
-        journal: Journal,
+        self, missions: PinnedMissions, clearances: Mapping[Class, Clearance], journal: Journal
     ) -> None:
-        self._missions, self._tools, self._models = missions, tools, models
-        self._agents, self._drivers, self._journal = agents, drivers, journal
+        self._missions, self._clearances, self._journal = missions, clearances, journal
 
     def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
         return _Inbound(next, self._guard)
@@ -95,8 +92,12 @@ class EnvelopeInterceptor(Interceptor):
             raise ApplicationError(message, non_retryable=True)
         try:
             with _heartbeats(not info.is_local):
-                cleared = await self._clear(kind, request)
-                return cleared or await run()
+                if clearance := self._clearances.get(kind):
+                    cleared = await clearance.clear(await self._missions.get(mission_id()), request)
+                    if isinstance(cleared, Outcome):
+                        return cleared
+                    clearance.handed_in.set(cleared)
+                return await run()
         except (MissingKey, StoreDown) as error:
             if isinstance(error, MissingKey):
                 key = f"waiting/{info.workflow_run_id}/{info.activity_id}/{error.variable}"
@@ -109,31 +110,6 @@ class EnvelopeInterceptor(Interceptor):
             log.exception("activity failed", mission=mission_id(), activity=info.activity_type)
             message = self._journal.excerpt(f"{type(error).__name__}: {error}", 1000)
             raise ApplicationError(message, non_retryable=kind is not Class.RECORD) from None
-
-    async def _clear(self, kind: Class, request: Any) -> Outcome | None:
-        """An `Outcome` takes the activity's place."""
-        if kind is Class.TOOL:
-            call = await self._tools.clear(await self._missions.get(mission_id()), request)
-            if isinstance(call, Outcome):
-                return call
-            CLEARED_CALL.set(call)
-        elif kind is Class.MODEL:
-            model = await self._models.clear(await self._missions.get(mission_id()), request)
-            if isinstance(model, Outcome):
-                return model
-            CLEARED_MODEL.set(model)
-        elif kind is Class.AGENT:
-            turn = await self._agents.clear(await self._missions.get(mission_id()), request)
-            if isinstance(turn, Outcome):
-                return turn
-            CLEARED_TURN.set(turn)
-        elif kind is Class.DRIVER:
-            mission = await self._missions.get(mission_id())
-            driver = await self._drivers.clear(mission, request)
-            if isinstance(driver, Outcome):
-                return driver
-            CLEARED_DRIVER.set((mission, driver))
-        return None
 
 
 class _Inbound(ActivityInboundInterceptor):

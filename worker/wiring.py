@@ -10,7 +10,7 @@ from temporalio.client import Client
 from temporalio.worker import Interceptor, UnsandboxedWorkflowRunner, Worker
 
 from remit.activities.acp.record import Books
-from remit.activities.acp.turns import AgentTurns
+from remit.activities.acp.turns import CLEARED_TURN, AgentTurns
 from remit.activities.admission import Admission
 from remit.activities.budgets import Budgets
 from remit.activities.children import Stores
@@ -18,12 +18,12 @@ from remit.activities.clones.fence import FencedLedger
 from remit.activities.clones.holder import Holder
 from remit.activities.clones.seat import seated
 from remit.activities.conversations import Prompts
-from remit.activities.headless.run import Drivers
+from remit.activities.headless.run import CLEARED_DRIVER, Drivers
 from remit.activities.hosting.launch import Launcher
 from remit.activities.journal import Journal
 from remit.activities.keys import Keys
 from remit.activities.limits import Limits
-from remit.activities.models.call import ModelCalls
+from remit.activities.models.call import CLEARED_MODEL, ModelCalls
 from remit.activities.models.providers import Providers
 from remit.activities.pinned import PinnedMissions
 from remit.activities.records import Records
@@ -31,7 +31,7 @@ from remit.activities.redaction import Redactor
 from remit.activities.rendering import Rendering
 from remit.activities.sandbox.sandbox import Sandbox
 from remit.activities.schedules import Ticks
-from remit.activities.tools.call import ToolCalls
+from remit.activities.tools.call import CLEARED_CALL, ToolCalls
 from remit.activities.tools.catalogue import Catalogue
 from remit.activities.tools.checkpoint import Checkpoint
 from remit.activities.tools.mcp.toolset import McpSessions
@@ -45,7 +45,7 @@ from remit.store.standing import Schedules
 from remit.store.transcripts import Transcripts
 from remit.worker.dispatch.dispatcher import dispatching
 from remit.worker.holding import HoldInterceptor, holding
-from remit.worker.interceptor import HEARTBEAT_S, EnvelopeInterceptor
+from remit.worker.interceptor import HEARTBEAT_S, Class, Clearance, EnvelopeInterceptor
 from remit.worker.process import polling
 from remit.worker.stack.home import Home
 from remit.workflows.mission import MissionWorkflow
@@ -128,12 +128,18 @@ async def assemble(
         records.end_mission,
         records.read_signal_times,
     ]
+    clearances = {
+        Class.TOOL: Clearance(tools.clear, CLEARED_CALL),
+        Class.MODEL: Clearance(models.clear, CLEARED_MODEL),
+        Class.AGENT: Clearance(agents.clear, CLEARED_TURN),
+        Class.DRIVER: Clearance(drivers.clear, CLEARED_DRIVER),
+    }
     async with closing:
         closing.push_async_callback(providers.close)
         closing.push_async_callback(sessions.close)
         closing.push_async_callback(agents.close)
         await closing.enter_async_context(launcher.sweeping(missions.ended_among))
-        interceptor = EnvelopeInterceptor(pinned, tools, models, agents, drivers, journal)
+        interceptor = EnvelopeInterceptor(pinned, clearances, journal)
         yield Parts(activities, interceptor, holder, database, keys)
 
 

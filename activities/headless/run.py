@@ -29,7 +29,8 @@ from remit.policies.compute import Spend
 from remit.policies.durations import parse_duration
 from remit.store.ledger import Entry, Ledger
 
-CLEARED_DRIVER: ContextVar[tuple[PinnedMission, Hosted]] = ContextVar("cleared driver")
+ClearedDriver = tuple[PinnedMission, Hosted]
+CLEARED_DRIVER: ContextVar[ClearedDriver] = ContextVar("cleared_driver")
 
 _UNATTENDED = "Nobody can answer a question. Leave your changes uncommitted: a person reviews them."
 _RESUMED = "You were stopped partway through. What you changed so far is in the workspace."
@@ -44,7 +45,9 @@ class Drivers:
         self._launcher, self._ledger, self._journal = launcher, ledger, journal
         self._values, self._budgets = values, budgets
 
-    async def clear(self, mission: PinnedMission, request: DriverRequest) -> Hosted | Outcome:
+    async def clear(
+        self, mission: PinnedMission, request: DriverRequest
+    ) -> ClearedDriver | Outcome:
         """An `Outcome` means that the driver is not to run, or has run already."""
         agent = mission.charter.hosted
         if not (agent and agent.headless and mission.charter.writes):
@@ -57,7 +60,7 @@ class Drivers:
             return outcomes.get(request.step) or await self._end(mission, request, spent, ended)
         if why := unenforceable(agent, mission.stacks[request.task].envelopes):
             return Outcome(ending=Ending(status="stuck", reason=literal(why)))
-        return await self._budgets.refusal(mission, request, ("maxTokens",)) or agent
+        return await self._budgets.refusal(mission, request, ("maxTokens",)) or (mission, agent)
 
     @activity.defn
     async def run_driver(self, request: DriverRequest) -> Outcome:
