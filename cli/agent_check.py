@@ -8,10 +8,11 @@ from contextlib import suppress
 from pydantic import ValidationError
 
 from remit.activities.acp.connection import PERMISSION, kind_of, read, result_of
-from remit.activities.acp.messages import Chunk, Stop, ToolUse
-from remit.activities.acp.proposals import translate
+from remit.activities.acp.messages import Chunk, Stop, ToolUse, UsageUpdate
+from remit.activities.acp.proposals import as_asked, translate
 from remit.activities.acp.rpc import MAX_LINE_BYTES, AgentFault, Frame
 from remit.activities.acp.sessions import Session
+from remit.activities.acp.usage import Meter
 from remit.activities.hosting.launch import Berth, Launcher
 from remit.activities.redaction import Redactor
 from remit.activities.sandbox.job import SandboxError
@@ -33,6 +34,7 @@ class Checked(Frozen):
     implementation: dict[str, str] | None
     stop_reason: str | None
     reply: str
+    tokens: int
     rejected: list[str]
     mcp_servers: list[str]
     mcp_servers_left_out: dict[str, str]
@@ -48,6 +50,7 @@ class _Trial:
         self.rejected: list[str] = []
         self.left_out: dict[str, str] = {}
         self.stop: Stop | None = None
+        self.meter = Meter()
         self._uses: dict[str, ToolUse] = {}
         self._length, self._in_line = 0, False
 
@@ -61,6 +64,7 @@ class _Trial:
                 self._reject(frame)
             elif frame.method is None and frame.id == sent:
                 self.stop = read(Stop, result_of(frame, "session/prompt"), "session/prompt")
+                self.meter.end_prompt(self.stop.usage)
             else:
                 with suppress(ValidationError):
                     self._hear(frame)
@@ -73,7 +77,11 @@ class _Trial:
     def _hear(self, frame: Frame) -> None:
         kind, update = kind_of(frame)
         if kind in ("tool_call", "tool_call_update"):
-            self._merged(ToolUse.model_validate(update))
+            use = ToolUse.model_validate(update)
+            earlier = self._uses.get(use.tool_call_id)
+            self._uses[use.tool_call_id] = earlier.merged(use) if earlier else use
+        elif kind in ("usage_update", "token_usage"):
+            self.meter.hear(UsageUpdate.model_validate(update))
         elif kind == "agent_message_chunk" and (text := Chunk.model_validate(update).content.text):
             self._length += len(text)
             if self._length > MAX_LINE_BYTES:
@@ -84,16 +92,12 @@ class _Trial:
                 print(shown if self._in_line else f"  | {shown}", end="", flush=True)
                 self._in_line = True
 
-    def _merged(self, update: ToolUse) -> ToolUse:
-        earlier = self._uses.get(update.tool_call_id)
-        use = self._uses[update.tool_call_id] = earlier.merged(update) if earlier else update
-        return use
-
     def _reject(self, frame: Frame) -> None:
         if not (permission := self._agent.permission(frame)):
             return
         self._agent.answer(frame, permission, False)
-        use, session = self._merged(permission.tool_call), self._session
+        asked, session = permission.tool_call, self._session
+        use = as_asked(self._uses.get(asked.tool_call_id), asked, self._agent.dialect)
         what = use.title
         with suppress(ValueError):
             what = translate(
@@ -152,6 +156,7 @@ async def check(
         implementation=greeting.agent_info.model_dump() if greeting else None,
         stop_reason=trial.stop.stop_reason if trial.stop else None,
         reply="".join(trial.words),
+        tokens=trial.meter.take().tokens,
         rejected=trial.rejected,
         mcp_servers=[name for name in session.servers if name not in trial.left_out],
         mcp_servers_left_out=trial.left_out,
@@ -176,6 +181,7 @@ def _show(checked: Checked, verbose: bool) -> None:
         "agent": f"{checked.agent}{'' if checked.enabled else ' (disabled)'}",
         "implementation": made,
         "stop reason": f"{checked.stop_reason}, after {format_duration(checked.seconds)}",
+        "tokens": str(checked.tokens or "it reports none, so maxTokens cannot hold it"),
         "MCP servers": ", ".join(checked.mcp_servers),
         "left out": "; ".join(f"{n}: {why}" for n, why in checked.mcp_servers_left_out.items()),
         **checked.holds,

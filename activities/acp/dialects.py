@@ -25,6 +25,9 @@ class Dialect(Frozen):
     mode: str = ""
     meta: dict[str, Any] = Field(default_factory=dict)
     titled: bool = False
+    directory: str = ""
+    abridges: bool = False
+    servers_in: str = ""
     mcp: tuple[McpShape, ...] = ()
     borrows: tuple[str, ...] = ()
     """Those whose MCP shapes hold for it too."""

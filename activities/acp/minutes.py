@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from remit.activities.acp.messages import Chunk, ToolUse, UsageUpdate
 from remit.activities.acp.permits import Cleared
-from remit.activities.acp.proposals import Proposal, translate
+from remit.activities.acp.proposals import Proposal, as_asked, is_early, translate
 from remit.activities.acp.record import Record, proposal_key
 from remit.activities.acp.rpc import MAX_LINE_BYTES, AgentFault
 from remit.activities.acp.sessions import Session
@@ -73,13 +73,22 @@ class Minutes:
                 if not self._words:
                     await self.flush()
 
+    def is_early(self, asked: ToolUse) -> bool:
+        return is_early(self._open.get(asked.tool_call_id), asked, self._session.connection.dialect)
+
     def proposal_of(self, asked: ToolUse) -> Proposal:
-        """A request may leave out what earlier updates said. Raises `ValueError`."""
-        earlier = self._open.pop(asked.tool_call_id, None)
-        self._over.discard(asked.tool_call_id)
-        self._decided.setdefault(asked.tool_call_id, [])
+        """Raises `ValueError`."""
+        id = asked.tool_call_id
+        if earlier := self._open.get(id):
+            # It may be asked about again. But the words that came with it are not its output.
+            diffs = tuple(one for one in earlier.content if one.type == "diff")
+            # One that was allowed and asks for more is under way no longer.
+            status = "pending" if self._decided.get(id) else earlier.status
+            self._open[id] = earlier.model_copy(update={"content": diffs, "status": status})
+        self._over.discard(id)
+        self._decided.setdefault(id, [])
         self._check_open()
-        return self._translate(earlier.merged(asked) if earlier else asked)
+        return self._translate(as_asked(earlier, asked, self._session.connection.dialect))
 
     async def begin(self, id: str, calls: list[Cleared]) -> None:
         for cleared in calls:

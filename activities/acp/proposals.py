@@ -21,7 +21,12 @@ MAX_PATHS = 500
 _PATHS = ("path", "file_path", "filePath", "filepath", "notebook_path", "absolute_path")
 _DIRECTORIES = ("cwd", "workdir", "dir_path")
 # They change neither what a command does nor where, and a model words them anew each time.
-_REMARKS = ("description", "timeout", "timeout_ms", "run_in_background", "is_background")
+_REMARKS = (
+    *("description", "command_description", "timeout", "timeout_ms"),
+    *("run_in_background", "is_background"),
+)
+# Any other, such as a method or a body, could make a fetch more than a GET.
+_OF_A_GET = ("url", "prompt", "format", "offset", *_REMARKS)
 _TOOL_NAME = re.compile(r"[\w.-]{1,128}", re.ASCII)
 
 
@@ -46,10 +51,32 @@ class Proposal(Frozen):
         return self.calls[0].toolset == MISSION
 
 
+def is_early(earlier: ToolUse | None, request: ToolUse, dialect: Dialect) -> bool:
+    """Whether the request has overtaken the update that tells the rest of it."""
+    kind = (earlier.merged(request) if earlier else request).kind
+    told = earlier is not None and earlier.status == "in_progress"
+    return dialect.abridges and kind in ("execute", "other") and not told
+
+
+def as_asked(earlier: ToolUse | None, request: ToolUse, dialect: Dialect) -> ToolUse:
+    """A request may leave out what earlier updates said."""
+    use = earlier.merged(request) if earlier else request
+    if not dialect.abridges:
+        return use
+    whole = _input(earlier) if earlier and earlier.status == "in_progress" else None
+    given: dict[str, Any] | None = _input(request)
+    if not given:
+        given = whole
+    elif use.kind == "execute":
+        given = None if whole is None else whole | given
+    return use.model_copy(update={"raw_input": given})
+
+
 def translate(use: ToolUse, dialect: Dialect, servers: Collection[str], workspace: str) -> Proposal:
     """`servers` are the names of the MCP servers that the agent was given."""
-    given = use.raw_input if isinstance(use.raw_input, dict) else {}
-    if proposal := _served(use, dialect.mcp, servers):
+    given = _input(use)
+    # No MCP call has locations. What has them may be titled with a model's own words.
+    if not use.locations and (proposal := _served(use, dialect.mcp, servers)):
         return proposal
     paths = _paths(use, given, workspace)
     if len(paths) > MAX_PATHS:
@@ -58,13 +85,19 @@ def translate(use: ToolUse, dialect: Dialect, servers: Collection[str], workspac
         return _command(use, given, dialect, workspace)
     if use.kind in ("edit", "delete", "move"):
         return _change(use, given, paths, workspace)
+    if given.get("command"):
+        # Agents label a command by what it seems to do.
+        guess = _call("local_shell.local_shell", command=_line(given["command"]), shell=True)
+        return _unsure(use, guess, "what this call does with its command")
     if use.kind == "read" and paths:
         return _plain([_call("local_fs.read_file", path=path) for path in paths])
     if use.kind == "search" and paths:
         pattern = given.get("pattern", use.title)
         return _plain([_call("native-fs-browse.grep", pattern=pattern, path=p) for p in paths])
     if use.kind == "fetch" and isinstance(given.get("url"), str):
-        return _plain([_call("native-web.web_get", url=given["url"])])
+        get = _call("native-web.web_get", url=given["url"])
+        more = _besides(given, _OF_A_GET)
+        return _unsure(use, get, "whether this call only reads") if more else _plain([get])
     guesses = {
         "read": "local_fs.read_file",
         "search": "native-fs-browse.grep",
@@ -110,17 +143,22 @@ def _served(use: ToolUse, shapes: Sequence[McpShape], servers: Collection[str]) 
 
 
 def _command(use: ToolUse, given: dict[str, Any], dialect: Dialect, workspace: str) -> Proposal:
-    line = given.get("command", use.title if dialect.titled else None)
-    if isinstance(line, list) and all(isinstance(word, str) for word in line):
-        line = shlex.join(line)
+    line = _line(given.get("command", use.title if dialect.titled else None))
     if not isinstance(line, str) or not line.strip():
         guess = _call("local_shell.local_shell", command=use.title, shell=True)
         return _unsure(use, guess, "what command this call runs")
-    cwd = _relative(str(next((given[k] for k in _DIRECTORIES if given.get(k)), ".")), workspace)
+    named = [str(given[key]) for key in _DIRECTORIES if given.get(key)] or ["."]
+    if dialect.directory:
+        told = (re.fullmatch(dialect.directory, one.content.text) for one in use.content)
+        named = [match[1] for match in told if match]
+    places = sorted({_relative(path, workspace) for path in named})
+    if len(places) != 1:
+        guess = _call("local_shell.local_shell", command=line, shell=True)
+        return _unsure(use, guess, "in which directory this command runs")
+    cwd = places[0]
     where = {} if cwd == "." else {"cwd": cwd}
     call = _call("local_shell.local_shell", command=line, shell=True, **where)
-    known = ("command", *_DIRECTORIES, *_REMARKS)
-    rest = {key: value for key, value in given.items() if key not in known and value}
+    rest = _besides(given, ("command", *_DIRECTORIES, *_REMARKS))
     # What the agent chose comes last, so that none of it can pass for a fact.
     facts = f"Run by the agent's shell in {json.dumps(cwd, ensure_ascii=False)}."
     facts += f"\nWith: {json.dumps(rest, sort_keys=True)}" if rest else ""
@@ -137,7 +175,7 @@ def _change(use: ToolUse, given: dict[str, Any], paths: list[str], workspace: st
         for path, d in diffs
     ]
     shown = [text for _, diff in diffs for text in (diff.old_text, diff.new_text)]
-    rest = {k: v for k, v in given.items() if v and v not in shown and k not in _PATHS + _REMARKS}
+    rest = {k: v for k, v in _besides(given, _PATHS + _REMARKS).items() if v not in shown}
     parts += [f"With: {_spelt(rest)}"] if rest else []
     calls = []
     for path in paths:
@@ -146,13 +184,30 @@ def _change(use: ToolUse, given: dict[str, Any], paths: list[str], workspace: st
         more = {"content": content} if isinstance(content, str) else {}
         calls.append(_call("local_fs.write_file", path=path, **more))
     listed = ", ".join(paths)
-    told = "\n".join(parts) or "The agent does not show the change."
-    text = f"To {use.kind}: {json.dumps(paths, ensure_ascii=False)}\n\n{told}"
+    facts = f"To {use.kind}: {json.dumps(paths, ensure_ascii=False)}"
+    changed = dict(diffs)
+    # Codex leaves out the diff of a large file, and shows the others.
+    if unshown := [path for path in paths if path not in changed]:
+        facts += f"\nThe agent shows no diff for {json.dumps(unshown, ensure_ascii=False)}."
+    text = "\n".join([facts, "", *parts])
     doubt = _doubt("both ends of this move") if use.kind == "move" and len(paths) < 2 else ""
     creates = tuple(path for path, diff in diffs if diff.old_text is None)
     return Proposal(
         calls=tuple(calls), summary=f"{use.kind} {listed}", text=text, doubt=doubt, creates=creates
     )
+
+
+def _input(use: ToolUse) -> dict[str, Any]:
+    return use.raw_input if isinstance(use.raw_input, dict) else {}
+
+
+def _besides(given: dict[str, Any], known: Collection[str]) -> dict[str, Any]:
+    return {key: value for key, value in given.items() if value and key not in known}
+
+
+def _line(command: Any) -> Any:
+    is_argv = isinstance(command, list) and all(isinstance(word, str) for word in command)
+    return shlex.join(command) if is_argv else command
 
 
 def _paths(use: ToolUse, given: dict[str, Any], workspace: str) -> list[str]:

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import sys
-import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -51,8 +50,10 @@ def as_listed(socket: str) -> dict[str, Any]:
 
 
 @asynccontextmanager
-async def serving(tools: Sequence[Tool[Any]], deliver: Deliver, pace: Pace) -> AsyncIterator[str]:
-    """Yields the socket's path. Whoever takes the calls answers them."""
+async def serving(
+    path: str, tools: Sequence[Tool[Any]], deliver: Deliver, pace: Pace
+) -> AsyncIterator[None]:
+    """Whoever takes the calls answers them."""
     connections: dict[asyncio.StreamWriter, asyncio.Task[None]] = {}
 
     async def attend(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -74,17 +75,14 @@ async def serving(tools: Sequence[Tool[Any]], deliver: Deliver, pace: Pace) -> A
         else:
             writer.close()
 
-    # A socket's path must be short, and no sandbox sees the host's /tmp.
-    with tempfile.TemporaryDirectory(prefix="remit-", dir="/tmp") as directory:
-        path = os.path.join(directory, "mission.sock")
-        server = await asyncio.start_unix_server(accept, path, limit=MAX_LINE_BYTES)
-        try:
-            yield path
-        finally:
-            server.close()
-            for writer, task in connections.items():
-                writer.transport.abort()
-                task.cancel()
+    server = await asyncio.start_unix_server(accept, path, limit=MAX_LINE_BYTES)
+    try:
+        yield
+    finally:
+        server.close()
+        for writer, task in connections.items():
+            writer.transport.abort()
+            task.cancel()
 
 
 def _handle(tools: Sequence[Tool[Any]], peer: Peer, frame: Frame) -> MissionCall | None:

@@ -1,8 +1,9 @@
 """From a registered agent to an open session. Missions and `agent check` both come this way."""
 
 import asyncio
+import json
 import shutil
-import sys
+import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, NamedTuple
@@ -42,14 +43,18 @@ class Session:
     async def launched(self, launcher: Launcher) -> AsyncIterator[None]:
         connection, binds = self.connection, {}
         async with AsyncExitStack() as stack:
-            if self._tools:
-                server = serving(self._tools, connection.deliver, connection.pace)
-                binds[_SOCKET] = await stack.enter_async_context(server)
-            commands, reads = ([[PYTHON]], [sys.base_prefix]) if binds else ([], [])
-            start = launcher.start(
-                self.agent, self.berth, binds=binds, commands=commands, reads=reads
-            )
-            stack.callback(connection.attach(await stack.enter_async_context(start)))
+            # A socket's path must be short, and no sandbox sees the host's /tmp. Once mounted, it
+            # needs no name here, so a worker that is killed later leaves nothing behind.
+            with tempfile.TemporaryDirectory(prefix="remit-", dir="/tmp") as directory:
+                if self._tools:
+                    path = binds[_SOCKET] = f"{directory}/{_SOCKET}"
+                    server = serving(path, self._tools, connection.deliver, connection.pace)
+                    await stack.enter_async_context(server)
+                commands = [[PYTHON]] if binds else []
+                start = launcher.start(
+                    self.agent, self.berth, binds=binds, commands=commands, env=self._settings()
+                )
+                stack.callback(connection.attach(await stack.enter_async_context(start)))
             yield
 
     async def open(self, earlier: str = "") -> Opened:
@@ -63,7 +68,8 @@ class Session:
                     for server in self.berth.servers
                     if server.transport != "stdio" and takes.get(server.transport) is not True
                 }
-                servers = [self._listed(s) for s in self.berth.servers if s.name not in left_out]
+                given = () if self.connection.dialect.servers_in else self.berth.servers
+                servers = [self._listed(s) for s in given if s.name not in left_out]
                 servers += [as_listed(inside(_SOCKET))] * bool(self._tools)
                 reopened = await self.connection.open(self.berth.root.path, servers, earlier)
         except TimeoutError:
@@ -78,17 +84,36 @@ class Session:
         return f"{cause}. The end of its stderr:\n{tail}" if tail else cause
 
     def _listed(self, server: McpServer) -> dict[str, Any]:
+        way = {"name": server.name, **self._way_to(server)}
+        if server.transport == "stdio":
+            return way | {"env": _pairs(way["env"])}
+        return way | {"type": server.transport, "headers": _pairs(way["headers"])}
+
+    def _settings(self) -> dict[str, str]:
+        """For a dialect with `servers_in`. The rest of that variable stays the user's."""
+        if not (variable := self.connection.dialect.servers_in) or not self.berth.servers:
+            return {}
+        tables = {s.name: self._way_to(s) for s in self.berth.servers if s.transport != "sse"}
+        for table in tables.values():
+            table["default_tools_approval_mode"] = "prompt"
+            if "headers" in table:
+                table["http_headers"] = table.pop("headers")
+        try:
+            theirs = json.loads(self.agent.config.env.get(variable, "{}"))
+            return {variable: json.dumps(theirs | {"mcp_servers": tables})}
+        except (ValueError, TypeError):
+            raise AgentFault(f"has a {variable} that is no JSON object. Edit its env") from None
+
+    def _way_to(self, server: McpServer) -> dict[str, Any]:
         if server.transport != "stdio":
             try:
-                headers = _pairs(server.headers_with(self._values))
+                return {"url": server.url, "headers": server.headers_with(self._values)}
             except ValueError as error:
                 raise AgentFault(f'cannot be given "{server.name}": {error}') from None
-            where = {"type": server.transport, "url": server.url}
-            return {"name": server.name, **where, "headers": headers}
         program, *args = server.argv
         found = "/" not in program and shutil.which(program, path=self.berth.search_path)
-        env = _pairs({name: self._values[name] for name in server.env})
-        return {"name": server.name, "command": found or program, "args": args, "env": env}
+        env = {name: self._values[name] for name in server.env}
+        return {"command": found or program, "args": args, "env": env}
 
 
 def _pairs(values: Mapping[str, str]) -> list[dict[str, str]]:

@@ -1,6 +1,7 @@
 """One turn of a running agent: it is prompted, heard and answered, until it stops or must wait."""
 
 import asyncio
+import time
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -27,6 +28,7 @@ from remit.policies.durations import parse_duration
 from remit.store.database import Database
 
 _LAST_WORDS_SECONDS = 1
+_UPDATE_SECONDS = 10
 _REQUEST_LOAD = 10
 _MAX_WAITING = 256
 _MAX_REJECTIONS = 100
@@ -62,10 +64,12 @@ class Turn:
         self._authority, self._guest, self.record = authority, guest, record
         self._agent = guest.session.connection
         self._minutes = Minutes(guest.session, record, guest.meter, authority.database)
+        self._unread: deque[tuple[Frame, Permission, float]] = deque()
+        """Each with the time until which an update may complete it."""
         self._waiting: deque[_Request] = deque()
         self._prompt: int | None = None
         self._stop: Stop | None = None
-        self._checked = record.spend
+        self._checked = record.request.spend
         self._told: dict[str, Settled] = {}
         self._rejected: set[str] = set()
         self._rejected_at: int | None = None
@@ -118,6 +122,9 @@ class Turn:
                 if pause := await self._settle(self._waiting[0]):
                     return pause
                 self._waiting.popleft()
+            elif self._unread:
+                await self._listen(self._unread[0][2] - time.monotonic())
+                self._read_requests()
             elif not await self._listen(parse_duration(limit)):
                 raise AgentFault(f"sent nothing for its idle_timeout of {limit}")
         if self.record.outcome.ending:
@@ -173,7 +180,9 @@ class Turn:
         elif isinstance(event, MissionCall):
             self._queue(Proposal(calls=(event.call,)), event)
         elif event.method == PERMISSION:
-            self._take_request(event)
+            if permission := self._agent.permission(event):
+                self._unread.append((event, permission, time.monotonic() + _UPDATE_SECONDS))
+                self._check_waiting()
         elif event.method is None and event.id == self._prompt:
             self._stop = read(Stop, result_of(event, "session/prompt"), "session/prompt")
             self._guest.meter.end_prompt(self._stop.usage)
@@ -182,11 +191,18 @@ class Turn:
             self._queue(plan_of(update[1]), None)
         else:
             await self._minutes.hear(*update)
+        self._read_requests()
         return True
 
-    def _take_request(self, frame: Frame) -> None:
-        if not (permission := self._agent.permission(frame)):
-            return
+    def _read_requests(self) -> None:
+        while self._unread:
+            frame, permission, deadline = self._unread[0]
+            if self._minutes.is_early(permission.tool_call) and time.monotonic() < deadline:
+                return
+            self._unread.popleft()
+            self._take_request(frame, permission)
+
+    def _take_request(self, frame: Frame, permission: Permission) -> None:
         try:
             proposal = self._minutes.proposal_of(permission.tool_call)
             if permission.option("allow_once") is None:
@@ -205,7 +221,10 @@ class Turn:
     ) -> None:
         self._agent.pace.bear(_REQUEST_LOAD * len(proposal.calls))
         self._waiting.append(_Request(proposal, origin))
-        if len(self._waiting) > _MAX_WAITING:
+        self._check_waiting()
+
+    def _check_waiting(self) -> None:
+        if len(self._waiting) + len(self._unread) > _MAX_WAITING:
             raise AgentFault(f"flooded remit with more than {_MAX_WAITING} requests at once")
 
     async def _settle(self, request: _Request) -> Outcome | None:
@@ -273,6 +292,7 @@ class Turn:
         await self._minutes.close("unknown", "The agent told of no result.")
         rejected_at, self._rejected_at, self._stop = self._rejected_at, None, None
         self._waiting.clear()
+        self._unread.clear()
         cut_short = rejected_at == self._minutes.went_on or stop.stop_reason == "cancelled"
         if rejected_at is not None and cut_short and len(self._rejected) <= _MAX_REJECTIONS:
             text = f"{self.take_notes()}\n\n{wording.GO_ON}".strip()

@@ -22,6 +22,7 @@ def test_a_check_streams_the_reply_rejects_each_request_and_works_on_a_disabled_
     for fact in ("there", "touch made", "scripted 1.0", "end_turn", "acpchecked", "/review"):
         assert fact in shown.out
     assert "cannot make it ask" in shown.out
+    assert "maxTokens cannot hold it" in shown.out
     # The test agent's option of the kind `reject_once` has the id "allow".
     assert data["reply"].endswith('{"outcome": {"outcome": "selected", "optionId": "allow"}}')
     assert (data["ok"], data["enabled"], data["stop_reason"]) == (True, False, "end_turn")

@@ -115,6 +115,21 @@ def test_a_change_to_several_files_runs_whole_after_one_ask_or_not_at_all(remit)
     ]
 
 
+def test_a_request_that_overtakes_its_update_is_judged_with_what_that_tells(remit):
+    story = """
+call = {"toolCallId": "1", "kind": "execute"}
+asked = {**call, "rawInput": {"command": "mkdir a"}}
+begin("session/request_permission", toolCall=asked, options=OPTIONS)
+update("tool_call_update", **call, status="in_progress",
+    rawInput={"command": "mkdir a", "workdir": "sub"})
+hang()
+"""
+    mission = Scripted(remit, story, profile="opencode", **PATIENT).fire()
+    ask = remit.ask(mission)
+    assert ask["text"].startswith('Run by the agent\'s shell in "sub"')
+    remit.ok("mission", "stop", mission)
+
+
 def test_a_request_that_cannot_be_translated_is_asked_about_though_all_is_allowed(remit):
     story = """
 assert not complete(propose(OPTIONS[:2], kind="execute", rawInput={"command": "ls"}))
@@ -162,7 +177,7 @@ tool("mission_report", summary=tool("mission_ask_attention", summary="Which?"));
     assert said == "mission_report mission_ask_attention mission_plan mission_finish"
 
 
-async def test_the_mcp_packages_own_client_can_use_the_missions_server():
+async def test_the_mcp_packages_own_client_can_use_the_missions_server(tmp_path):
     from mcp import Client, StdioServerParameters
 
     from remit.activities.acp.rpc import Pace
@@ -172,7 +187,8 @@ async def test_the_mcp_packages_own_client_can_use_the_missions_server():
     async def deliver(made):
         made.answer(made.call.args["summary"])
 
-    async with serving(TOOLS, deliver, Pace()) as socket, asyncio.timeout(60):
+    socket = str(tmp_path / "s")
+    async with serving(socket, TOOLS, deliver, Pace()), asyncio.timeout(60):
         listed = as_listed(socket)
         async with Client(
             StdioServerParameters(command=listed["command"], args=listed["args"])
@@ -223,6 +239,14 @@ def test_compute_bounds_hold_within_a_turn(remit, story, compute):
     assert not (remit.cwd / "over").exists()
     assert len(agent.prompts) == 1
     assert not agent.alive
+
+
+def test_a_worker_starts_no_agent_under_a_bound_that_the_firing_client_let_by(remit, monkeypatch):
+    monkeypatch.setattr("remit.definitions.hosting.unenforceable", lambda *_: None)
+    ended = Scripted(remit, "land()").run(envelope(compute={"modelAllowlist": ["m"]}))
+    assert ended["status"] == "stuck"
+    assert "modelAllowlist, which cannot be enforced" in ended["reason"]
+    assert remit.ledger(ended["id"], "agent") == []
 
 
 def test_a_renewed_budget_lets_the_waiting_call_run(remit):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from remit.activities.acp.dialects import dialect_of
 from remit.activities.acp.messages import ToolUse, Usage, UsageUpdate
-from remit.activities.acp.proposals import translate
+from remit.activities.acp.proposals import as_asked, translate
 from remit.activities.acp.rpc import Frame, parse
 from remit.activities.acp.usage import Meter
 from remit.definitions.profiles import profiles
@@ -26,6 +26,11 @@ def diff(path, old, new):
     return {"type": "diff", "path": path, "oldText": old, "newText": new}
 
 
+def titled(command, text):
+    said = {"type": "content", "content": {"type": "text", "text": text}}
+    return {"kind": "execute", "title": command, "content": [said]}
+
+
 @pytest.mark.parametrize(
     ("profile", "call", "name", "args"),
     [
@@ -35,7 +40,13 @@ def diff(path, old, new):
             SHELL,
             {"command": "sh -c 'a b'", "shell": True, "cwd": "src"},
         ),
-        ("gemini", {"kind": "execute", "title": "ls"}, SHELL, {"command": "ls", "shell": True}),
+        (
+            "gemini",
+            titled("ls", "[current working directory /w] (Look) [background]"),
+            SHELL,
+            {"command": "ls", "shell": True},
+        ),
+        ("gemini", titled("ls", "[in a b]"), SHELL, {"command": "ls", "shell": True, "cwd": "a b"}),
         (
             "claude",
             {"kind": "edit", "content": [diff("/w/a", "1", "2")]},
@@ -80,6 +91,17 @@ def test_a_request_is_the_call_that_it_amounts_to(profile, call, name, args):
         ("opencode", {"title": "db_admin_drop", "rawInput": {}}, "db.admin_drop"),
         ("opencode", {"title": "mission_critical", "rawInput": {}}, "external.other"),
         ("gemini", {"_meta": GEMINI_MCP}, "db.query"),
+        ("gemini", {"kind": "execute", "title": "ls"}, SHELL),
+        ("gemini", titled("ls", "[in a] (b/../../c] (Look)"), SHELL),
+        ("", {"kind": "execute", "rawInput": {"command": "ls", "cwd": "a", "workdir": "b"}}, SHELL),
+        ("", {"kind": "read", "rawInput": {"path": "a", "command": ["cat", "a"]}}, SHELL),
+        ("claude", {"name": "Monitor", "rawInput": {"command": "make"}}, SHELL),
+        ("", {"kind": "fetch", "rawInput": {"url": "u", "method": "PUT"}}, "native-web.web_get"),
+        (
+            "opencode",
+            {"title": "mission_mission_report", "locations": [{"path": "/etc"}]},
+            "external.other",
+        ),
     ],
 )
 def test_a_request_that_could_mean_something_else_is_in_doubt(profile, call, guess):
@@ -96,6 +118,31 @@ def test_an_edit_names_every_path_and_shows_all_that_shapes_it():
     )
     assert [call.args["path"] for call in made.calls] == ["a", "moved", "c"]
     assert all(part in made.text for part in ("-old", "+new", "replace_all"))
+    assert 'no diff for ["moved", "c"]' in made.text
+
+
+@pytest.mark.parametrize(
+    ("asked", "whole", "args"),
+    [
+        ({"title": "db_query", "rawInput": {}}, {"q": "DROP"}, {"q": "DROP"}),
+        (
+            {"kind": "execute", "title": "ls", "rawInput": {"command": "ls"}},
+            {"command": "ls", "workdir": "sub"},
+            {"command": "ls", "shell": True, "cwd": "sub"},
+        ),
+    ],
+)
+def test_what_opencodes_request_leaves_out_is_taken_from_its_update_or_is_in_doubt(
+    asked, whole, args
+):
+    def after(status, given):
+        dialect, request = dialect_of("opencode"), ToolUse(toolCallId="1", **asked)
+        earlier = ToolUse(toolCallId="1", status=status, rawInput=given)
+        return translate(as_asked(earlier, request, dialect), dialect, SERVERS, "/w")
+
+    made = after("in_progress", whole)
+    assert (made.calls[0].args, made.doubt) == (args, "")
+    assert "cannot tell" in after("pending", {}).doubt
 
 
 def test_a_request_is_the_same_whatever_its_id_and_description():

@@ -82,6 +82,25 @@ update("tool_call_update", **call, status="completed"); hang()
     assert [r["status"] for r in results(remit, mission)] == ["ok", "ok"]
 
 
+def test_an_agent_stopped_while_it_waits_has_its_last_words_calls_and_spend_on_record(remit):
+    story = """
+request, call = shell("touch a"); reply_to(request)
+shell("mkdir b"); wait_for("go")
+say("Meanwhile"); update("usage_update", used=55, size=900)
+reply_to(begin("fs/read_text_file")); open("heard", "w"); hang()
+"""
+    agent = Scripted(remit, story, linger="50s")
+    mission = agent.fire()
+    remit.ask(mission)
+    (remit.cwd / "go").touch()
+    eventually((remit.cwd / "heard").exists)
+    remit.ok("mission", "stop", mission)
+    spend = remit.wait(mission)["spend"]
+    assert (spend["tokens"], spend["tool_calls"]) == (55, 1)
+    assert [r["status"] for r in results(remit, mission)] == ["stopped"]
+    assert [entry["text"] for entry in remit.ledger(mission, "model")] == ["Meanwhile"]
+
+
 def test_waiting_for_a_person_is_not_idleness(remit):
     agent = Scripted(remit, f"{ONCE}; land()", linger="50s", idle_timeout="5s")
     mission = agent.fire()
@@ -96,6 +115,7 @@ def test_a_worker_killed_during_an_ask_and_then_during_a_call_repeats_nothing_si
     (own.cwd / "work.sh").write_text("echo x >> worked; sleep 600")
     agent = Scripted(
         own,
+        'Path("mounts").write_text(Path("/proc/self/mountinfo").read_text()); '
         f'update("usage_update", used=40, size=900); {ONCE}',
         f'{ONCE}; update("usage_update", used=2, size=900); sh("sh work.sh")',
         'sh("sh work.sh"); land()',
@@ -103,6 +123,8 @@ def test_a_worker_killed_during_an_ask_and_then_during_a_call_repeats_nothing_si
     )
     mission = agent.fire()
     ask = own.ask(mission)
+    # So the kill leaves no socket behind.
+    assert "/mission.sock//deleted" in (own.cwd / "mounts").read_text()
     own.kill("worker")
     eventually(lambda: not agent.alive)
     own.respond(ask, "--approve")

@@ -1,6 +1,8 @@
 """The real agents, as missions."""
 
 import json
+import os
+import sys
 
 from tests.agents.rig import Rig, only
 from tests.harness import eventually, processes_with
@@ -19,6 +21,21 @@ ENVELOPE = {
         shell("allow", "command_prefix_allowlist", "touch"),
     ],
 }
+SERVER = """
+import json, sys
+tool = {"name": "query", "inputSchema": {"type": "object", "properties": {"q": {"type": "string"}}}}
+tool["annotations"] = {"readOnlyHint": True}
+greeting = {"capabilities": {"tools": {}}, "serverInfo": {"name": "db", "version": "1"}}
+results = {
+    "initialize": {"protocolVersion": "2025-06-18", **greeting},
+    "tools/list": {"tools": [tool]},
+    "tools/call": {"content": []},
+}
+for asked in map(json.loads, sys.stdin):
+    if "id" in asked:
+        result = results.get(asked["method"], {})
+        print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], "result": result}))
+"""
 
 
 def fire(rig, **config):
@@ -76,6 +93,33 @@ def test_it_waits_with_no_process_and_goes_on_in_its_own_session(rig):
     assert (remit.cwd / "asked").read_text() == "hello\n"
     assert sum("reopened" in entry["text"] for entry in remit.ledger(mission, "agent")) == 2
     assert "The left one" in rig.model.requests[-1].text
+
+
+@only("codex", "opencode", "gemini")
+def test_a_command_is_judged_and_shown_in_the_directory_where_it_runs(rig):
+    (rig.remit.cwd / "sub").mkdir()
+    name, arguments = rig.real.shell("mkdir made")
+    arguments["dir_path" if rig.real.name == "gemini" else "workdir"] = str(rig.remit.cwd / "sub")
+    rig.play(Turn(calls=[(name, arguments)]), rig.land())
+    mission = fire(rig, linger="50s")
+    ask = rig.remit.ask(mission)
+    assert ask["text"].startswith('Run by the agent\'s shell in "sub"')
+    rig.remit.respond(ask, "--approve")
+    assert rig.remit.wait(mission)["status"] == "landed"
+    assert (rig.remit.cwd / "sub" / "made").exists()
+
+
+@only("claude", "codex", "opencode")
+def test_a_call_to_a_registered_server_is_judged_with_its_arguments(rig):
+    remit, name = rig.remit, f"db{rig.real.name}"
+    remit.ok("mcp", "add", name, "--", os.path.realpath(sys.executable), "-ISu", "-c", SERVER)
+    rig.play(rig.mcp("query", name, q="DROP"), rig.land())
+    mission = fire(rig, linger="50s", mcp_servers=[name])
+    remit.ok("mcp", "remove", name)
+    ask = remit.ask(mission)
+    assert ask["summary"] == f'{name}.query {{"q": "DROP"}}'
+    remit.respond(ask, "--approve")
+    assert remit.wait(mission)["status"] == "landed"
 
 
 @only("claude", "codex")
