@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from remit.cli.orders import Options, Order, read_order
-from remit.cli.text import say, say_json, tell, visible
+from remit.cli.text import one_line, say, say_json, tell, visible
 from remit.definitions.external import ExternalAgent
 from remit.definitions.repos import DEFAULT_POOL, Repo, check_ref, remote_of
 from remit.policies.problems import Invalid
@@ -23,20 +23,28 @@ def order_on(
     url: str | None, ref: str | None, given: Options, registered: list[ExternalAgent]
 ) -> Order:
     """Without `url`, it works in a directory of this host."""
+    repo, pool = read_repo(url, ref, given.pool)
+    return on_repo(read_order(Home.from_environment(), replace(given, pool=pool), registered), repo)
+
+
+def read_repo(url: str | None, ref: str | None, pool: str | None) -> tuple[Repo | None, str | None]:
+    """The repository and its pool, or neither."""
     if url is None:
-        if ref is not None or given.pool is not None:
+        if ref is not None or pool is not None:
             raise Invalid("--ref and --pool are for a workspace that is cloned. Add --repo URL.")
-        return read_order(Home.from_environment(), given, registered)
+        return None, None
     if url and ":" not in url.partition("/")[0] and os.path.isdir(url):
         url = os.path.realpath(url)
     repo = Repo(url=url.strip(), ref="HEAD" if ref is None else ref.strip())
     remote_of(repo.url)
     check_ref(repo.ref)
-    if given.pool == "":
+    if pool == "":
         raise Invalid("--pool is empty. Name a pool, or leave the option out.")
-    pooled = replace(given, pool=given.pool or DEFAULT_POOL)
-    order = read_order(Home.from_environment(), pooled, registered)
-    if (hosted := order.agent.hosted) and hosted.config.cwd:
+    return repo, pool or DEFAULT_POOL
+
+
+def on_repo(order: Order, repo: Repo | None) -> Order:
+    if repo and (hosted := order.agent.hosted) and hosted.config.cwd:
         raise Invalid(f'agent "{hosted.name}" works only in {hosted.config.cwd}. Leave out --repo.')
     return replace(order, repo=repo)
 
@@ -86,6 +94,8 @@ async def check_out(remit: "Remit", prefix: str, directory: Path, as_json: bool)
         tell(f"The snapshot is behind what the mission did: {visible(clone.lapse)}.")
     if as_json:
         say_json({**_about(repo, clone), "directory": str(directory), "behind": clone.lapse})
+    else:
+        say(one_line(f"checked out mission {clone.mission} in {directory}"))
 
 
 async def _find(remit: "Remit", prefix: str) -> tuple[Repo, Clone]:

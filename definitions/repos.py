@@ -2,7 +2,7 @@
 
 import re
 from typing import NamedTuple
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from remit.policies.frozen import Frozen
 from remit.policies.problems import Invalid
@@ -29,6 +29,11 @@ class Repo(Frozen):
 
     def __str__(self) -> str:
         return f"{self.url} at {self.ref}"
+
+    @property
+    def address(self) -> str:
+        """Always a URL, so that a directory's clones are not taken for the directory."""
+        return f"file://{quote(self.url)}" if self.url.startswith("/") else self.url
 
 
 class Remote(NamedTuple):

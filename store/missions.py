@@ -32,6 +32,8 @@ class Card(Origin):
 
     agent: str
     workspace: str
+    """A directory, or the URL of the repository that is cloned."""
+    ref: str = ""
     queue: str = ""
     """Of the host that has the workspace, or of the pool that clones it."""
     parent: str = ""
@@ -43,13 +45,18 @@ class Card(Origin):
     model: str = ""
     scripted: bool = False
 
+    @property
+    def place(self) -> str:
+        return f"{self.workspace} at {self.ref}" if self.ref else self.workspace
+
     @classmethod
     def of(cls, charter: Charter, origin: Origin) -> Self:
         first = charter.backends[0] if charter.backends else Backend(name="", type="scripted")
         return cls(
             **dict(origin),
             agent=charter.chain.name,
-            workspace=str(charter.repo or charter.workspace),
+            workspace=charter.repo.address if charter.repo else charter.workspace,
+            ref=charter.repo.ref if charter.repo else "",
             queue=charter.queue,
             parent=charter.ancestors[-1].mission if charter.ancestors else "",
             chain=charter.chain,

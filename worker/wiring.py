@@ -158,7 +158,7 @@ async def working(
             queues = (*queues, parts.holder.seat.name)
             await running.enter_async_context(holding(client, parts.holder))
         workers = [_build_worker(client, queue, parts, drain_s, outer) for queue in queues]
-        async with polling(workers), dispatching(client, parts.database, parts.keys):
+        async with polling(workers), dispatching(client, parts.database, parts.keys, queues):
             yield
 
 

@@ -32,6 +32,7 @@ from remit.policies.containment import Root
 from remit.policies.frozen import Frozen
 from remit.policies.judge import Judge
 from remit.policies.problems import Invalid
+from remit.policies.wording import counted
 from remit.store.clones import LEASE_S, RENEW_S, Clone, Clones, Superseded
 from remit.store.database import Database, StoreDown
 from remit.store.ledger import Entry, append_arguments
@@ -225,9 +226,11 @@ class Holder:
         finally:
             await _apart(remove, source)
         who = f"worker {limits.worker}" if (limits := self._pinned.limits) else "the worker"
-        text = f"{who} has cloned {repo}, commit {clone.commit}"
+        commit = f", commit {clone.commit}" * (repo.ref.lower() != clone.commit)
+        text = f"{who} has cloned {repo}{commit}"
         if clone.state == "working":
-            text = f"{who} has taken over: commit {clone.commit}, and {len(snapshot)} changed paths"
+            changed = counted(len(snapshot), "changed path")
+            text = f"{who} has taken over: commit {clone.commit}, and {changed}"
         note = self._entry(str(clone.epoch), text, commit=clone.commit, epoch=clone.epoch)
         async with self.clones.writing(clone.mission, clone.epoch) as writing:
             await writing.set("state", "working")

@@ -42,11 +42,11 @@ def test_a_family_shares_one_clone_whose_changes_outlive_it(remit, app):
     turns = [calls(sh(EDITS)), start("scout"), calls(sh(forces)), LAND]
     ended = remit.run(turns, ALLOW_ALL, more=("--repo", "../app"))
     mission = ended["id"]
-    assert (ended["status"], ended["workspace"]) == ("landed", f"{app} at HEAD")
+    assert (ended["status"], ended["workspace"], ended["ref"]) == ("landed", app.as_uri(), "HEAD")
     assert not left_of(remit, mission)
     assert git(app, "status", "--short") == ""
 
-    remit.ok("mission", "checkout", mission, "back")
+    assert "in back" in remit.ok("mission", "checkout", mission, "back").out
     back = remit.cwd / "back"
     assert git(back, "log", "--format=%s") == "Mine\nA commit"
     assert (back / "build/out").read_text() == "built\n"
