@@ -2,15 +2,17 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from kingfisher_sdk import Scanner
-
+from remit.activities.placeholders import is_placeholder
 from remit.definitions.backends import SETTING_VARIABLES
+
+if TYPE_CHECKING:
+    from kingfisher_sdk import Scanner
 
 REDACTED = "[redacted]"
 # A shorter value is a placeholder, and would match all over ordinary text.
@@ -45,6 +47,7 @@ _RULES = tuple(
     re.compile(rule, re.ASCII)
     for rule in (
         r"(sk-(?<![\w-]...)(?:ant|proj|svcacct|admin|or)-[\w-]{20,})",
+        *(rf"({kind}k_test_(?<!\w.{{8}})[A-Za-z0-9]{{20,}})" for kind in "sr"),
         r"(A[KS]IA(?<!\w....)[A-Z0-9]{16})\b",
         r"(AIza[\w-]{35})",
         r"(hf_(?<!\w...)[A-Za-z0-9]{34,})",
@@ -70,11 +73,21 @@ _BASE64 = re.compile(r"[A-Za-z0-9+/=]{2,}")
 # A password may hold an odd `$` or `&`. It takes more than that to run something.
 _COMMAND = re.compile(r"[\s`]|[$<>]\(|[;|&<>][^;|&<>${]*+[;|&<>${]")
 _OPAQUE = re.compile(r"[\w+/=-]{24,}")
+# Where nothing after it could be another credential.
+_URL_PASSWORD = re.compile(
+    r"[\w+:]+://[^\s:/@]*:([^\s/@]+)@(?!.*(?i:pass|pwd|secret|token|key|sig)\w{0,20}=)[^@]*"
+)
+# The commonest of what is otherwise left to the scanner.
+_PREFIXED = (
+    r"\b(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|[sr]k_live_|npm_(?=\w{36})|eyJ)[\w.-]{20,}"
+)
 
 
 @cache
-def _scanner() -> Future[Scanner]:
+def _scanner() -> "Future[Scanner]":
     """Compiling the rules takes seconds on a machine's first run, so it starts in a thread."""
+    from kingfisher_sdk import Scanner
+
     pool = ThreadPoolExecutor(1)
     try:
         return pool.submit(Scanner, base64=False)
@@ -92,19 +105,8 @@ class Redactor:
         """Until this is done, `redact` blocks."""
 
     def redact(self, text: str) -> str:
-        # One byte a character keeps offsets true. Blanking JSON's escapes lets rules see the
-        # line breaks and quotes that they stand for.
-        plain = _ESCAPE.sub(lambda escape: _BLANKED.get(escape[0], "  "), text)
-        spans = sorted([*self._held(text), *self._shaped(plain)])
-        pieces: list[str] = []
-        done = 0
-        for start, end in spans:
-            if not pieces or start > done:
-                pieces += text[done:start], REDACTED
-            # Every line keeps its number, which a patch depends on.
-            pieces.append(f"\n{REDACTED}" * text.count("\n", max(start, done), end))
-            done = max(done, end)
-        return "".join(pieces) + text[done:]
+        plain = _unescaped(text)
+        return _without(text, [*self._held(text), *_shaped(plain, self._scanned(plain))])
 
     def redacted(self, data: Any) -> Any:
         """JSON data with each string redacted, its keys too."""
@@ -124,20 +126,50 @@ class Redactor:
                 while (start := text.find(secret, end)) >= 0:
                     yield start, (end := start + len(secret))
 
-    def _shaped(self, text: str) -> Iterator[Span]:
+    def _scanned(self, text: str) -> Iterator[Span]:
+        # One byte a character keeps offsets true.
         findings = self.ready.result().scan(text.encode("ascii", "replace"))
         # An invisible finding is only context for another, such as a user's name.
         places = (finding.location for finding in findings if finding.visible)
-        spans = {(place["start_offset"], place["end_offset"]) for place in places}
-        spans.update(match.span(1) for rule in _RULES for match in rule.finditer(text))
-        for span in spans:
-            if _COMMAND.search(text, *span):
-                # A command dressed up as a credential must stay in sight.
-                yield from (run.span() for run in _OPAQUE.finditer(text, *span))
-            else:
-                yield span
-        for block in _KEY_BLOCK.finditer(text):
-            yield from _key_lines(text, *block.span(1))
+        return ((place["start_offset"], place["end_offset"]) for place in places)
+
+
+def roughly_redacted(text: str) -> str:
+    """The common formats alone, for a short text and a command that cannot wait for the scanner."""
+    plain = _unescaped(text)
+    return _without(text, _shaped(plain, (key.span() for key in re.finditer(_PREFIXED, plain))))
+
+
+def _unescaped(text: str) -> str:
+    """Blanking JSON's escapes lets rules see the line breaks and quotes that they stand for."""
+    return _ESCAPE.sub(lambda escape: _BLANKED.get(escape[0], "  "), text)
+
+
+def _without(text: str, spans: Iterable[Span]) -> str:
+    pieces: list[str] = []
+    done = 0
+    for start, end in sorted(spans):
+        if not pieces or start > done:
+            pieces += text[done:start], REDACTED
+        # Every line keeps its number, which a patch depends on.
+        pieces.append(f"\n{REDACTED}" * text.count("\n", max(start, done), end))
+        done = max(done, end)
+    return "".join(pieces) + text[done:]
+
+
+def _shaped(text: str, found: Iterable[Span]) -> Iterator[Span]:
+    for span in {*found, *(match.span(1) for rule in _RULES for match in rule.finditer(text))}:
+        # The scanner reports a database's URL whole.
+        url = _URL_PASSWORD.fullmatch(text, *span)
+        if is_placeholder(url[1] if url else text[slice(*span)]):
+            continue
+        if _COMMAND.search(text, *span):
+            # A command dressed up as a credential must stay in sight.
+            yield from (run.span() for run in _OPAQUE.finditer(text, *span))
+        else:
+            yield span
+    for block in _KEY_BLOCK.finditer(text):
+        yield from _key_lines(text, *block.span(1))
 
 
 def _spellings(name: str, value: str) -> set[str]:

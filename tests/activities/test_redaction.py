@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from remit.activities.keys import Keys
-from remit.activities.redaction import REDACTED, Redactor
+from remit.activities.redaction import REDACTED, Redactor, roughly_redacted
 
 
 def noise(length, alphabet=string.ascii_letters + string.digits):
@@ -38,6 +38,8 @@ TOKENS = [
     f"glpat-{noise(20)}",
     f"xoxb-{noise(12, string.digits)}-{noise(13, string.digits)}-{noise(24)}",
     f"sk_live_{noise(24)}",
+    f"sk_test_{noise(24)}",
+    f"rk_test_{noise(99)}",
     f"npm_{noise(36)}",
     f"hf_{noise(34)}",
     f"whsec_{noise(32)}",
@@ -53,6 +55,7 @@ BEGIN, END = (f"-----{word} RSA PRIVATE KEY-----" for word in ("BEGIN", "END"))
 @pytest.mark.parametrize("around", ["{}", "é😀\ud800 '{}' ü", '"a\\n{}\\n"', '"x=\\"{}\\""'])
 def test_a_well_known_token_goes_and_the_rest_stays(token, around):
     assert redact(around.format(token)) == around.format(REDACTED)
+    assert roughly_redacted(around.format(token)) == around.format(REDACTED)
 
 
 @pytest.mark.parametrize(
@@ -71,6 +74,11 @@ def test_a_well_known_token_goes_and_the_rest_stays(token, around):
         ("https://chat.example/bot123456789:{}/sendMessage", f"AA{noise(33)}"),
         ("https://chat.example/api/webhooks/123456789012345678/{}", noise(68)),
         ("AccountName=files;AccountKey={};", f"{noise(86)}=="),
+        ("API_KEY={}", f"your-key-{noise(12)}"),
+        ("API_KEY={}", f"{noise(20)}EXAMPLE"),
+        ("DB_PASSWORD={}", "Password8041"),
+        ("DB_PASSWORD={}", "correct-your-horse-7"),
+        ("DB_PASSWORD={}", "12345678"),
         ("export DB_PASSWORD='{}'", "hunter2hunter2"),
         ("AWS_SECRET_ACCESS_KEY={}\n", f"{noise(20)}/{noise(19)}"),
     ],
@@ -126,6 +134,30 @@ def test_a_command_dressed_up_as_a_credential_stays_in_sight(line):
 )
 def test_hashes_ids_and_ordinary_code_stay(text):
     assert redact(text) == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "DATABASE_URL=postgres://user:password@localhost:5432/db",
+        "url: 'postgresql://postgres:postgres@db:5432/app?sslmode=disable'",
+        "postgresql://me:[YOUR-PASSWORD]@db.acme.io:5432/app mysql://root:my-secret-pw@db.acme.io/x",
+        "mongodb+srv://myuser:mypassword@cluster0.acme.net/app?retryWrites=true",
+        "amqp://guest:guest@mq/ redis://:changeme@cache:6379 https://user:****@host",
+        "API_KEY=your-key-123\nJWT_SECRET=change-me-123\nOPENAI_API_KEY=your_openai_api_key_1",
+        f"sk-ant-api03-{'x' * 40} sk-proj-your-api-key-goes-here sk_test_{'X' * 24} ghp_{'x' * 36}",
+        "AWS_ACCESS_KEY_ID=AKIAIOSFODNN7EXAMPLE",
+        "AWS_SECRET_ACCESS_KEY=wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY",
+        "curl -H 'Authorization: Bearer YOUR_ACCESS_TOKEN' host",
+    ],
+)
+def test_a_plain_placeholder_stays_and_shields_no_key_beside_it(text):
+    assert redact(f"{text}\n{TOKENS[5]}") == f"{text}\n{REDACTED}"
+
+
+def test_a_placeholder_that_is_really_in_use_is_a_secret():
+    assert redact("API_KEY=your-key-123", KEY="your-key-123") == f"API_KEY={REDACTED}"
+    assert noise(20) not in redact(f"postgres://user:password@db.acme.io/x?password={noise(20)}")
 
 
 def test_a_held_key_goes_however_it_is_spelt():
