@@ -151,6 +151,7 @@ class Children:
         shown = {
             note.data.get("ask") for note in await self._ledger.notes(self._parent.id, "child")
         }
+        for_a_person = []
         for ask in open_asks(notes):
             # Nobody can approve what they have not read in full.
             approvable = ask.kind == "permission" and left.approvals and not ask.partial
@@ -163,6 +164,11 @@ class Children:
                     "text": f"mission {child} asks: {ask.summary}",
                 }
                 return Noted(value=_state(mission, notes) | asked, kind="child", note=note)
+            text = f"mission {child} waits for a person: {ask.summary}"
+            data = {"child": child, "text": f"{text} (`remit approvals respond {ask.id}`)"}
+            for_a_person.append(Entry(key=f"child/{ask.id}", kind="child", data=data))
+        if for_a_person:
+            await self._ledger.append(self._parent.id, for_a_person)
         return None
 
 

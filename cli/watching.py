@@ -28,7 +28,7 @@ class Feed:
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
-        self._call, self._offset = "", 0
+        self._call, self._offset, self._in_line = "", 0, False
         self._finished: set[str] = set()
 
     def __call__(self, event: Entry | Delta) -> None:
@@ -36,22 +36,28 @@ class Feed:
             self._continue(event)
             return
         streamed = event.key == self._call and self._offset >= len(event.data.get("text", ""))
-        if self._call:
-            self._write("\n")
-            self._call = ""
+        self._end_line()
+        # Any other entry may come in the middle of a reply, which then goes on below it.
         if event.kind == "model":
             self._finished = {event.key}
+        if event.key == self._call:
+            self._call = ""
         if not streamed or "error" in event.data:
             self._write("".join(f"{line}\n" for line in entry_lines(event)))
 
     def _continue(self, delta: Delta) -> None:
         if delta.offset == 0 and delta.call not in self._finished:
-            self._write("\n  | " if self._call else "  | ")
+            self._end_line()
             self._call, self._offset = delta.call, 0
         # One that is joined in the middle is printed whole when it is done.
         if (delta.call, delta.offset) == (self._call, self._offset):
             self._offset += len(delta.text)
-            self._write(visible(delta.text).replace("\n", "\n  | "))
+            self._write("  | " * (not self._in_line) + visible(delta.text).replace("\n", "\n  | "))
+            self._in_line = True
+
+    def _end_line(self) -> None:
+        self._write("\n" * self._in_line)
+        self._in_line = False
 
     def _write(self, text: str) -> None:
         print(text, end="", file=self._stream, flush=True)

@@ -24,6 +24,7 @@ from remit.store.live import Broadcast
 _UNASKED_LOAD = 50
 _MAX_OPEN_CALLS = 512
 _OUTPUT_BYTES = 1 << 20
+_LIVE_CHARACTERS = 200_000
 _ENDS: dict[str, Status] = {"completed": "ok", "failed": "error"}
 
 
@@ -125,6 +126,8 @@ class Minutes:
         if text:
             self.went_on += 1
             self._words.append(text)
+        # Watchers get no more than this of one reply: they are sent it far slower than it can come.
+        if text and self._length <= _LIVE_CHARACTERS:
             self._broadcast = self._broadcast or Broadcast(
                 self._database, self._record.mission.id, self._record.next_key
             )

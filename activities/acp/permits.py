@@ -10,6 +10,8 @@ from pydantic import ConfigDict
 
 from remit.activities.acp.proposals import Proposal
 from remit.activities.acp.record import Record
+from remit.activities.hosting.berth import Berth
+from remit.activities.hosting.walls import walls
 from remit.activities.tools.checkpoint import Asking, Checkpoint, Judged, Settled
 from remit.activities.tools.files.access import shown
 from remit.activities.tools.pending import Pending
@@ -19,6 +21,10 @@ from remit.policies.toolsets import TOOLS
 from remit.policies.verdicts import Call
 
 _READS = ("local_fs.read_file", "native-fs-browse.grep", "native-web.web_get")
+_SHUT = (
+    "Denied: for an agent with no profile, what the envelope does not let it write outright is "
+    "read-only, whoever approves. Fire it under an envelope that does, such as auto_edit."
+)
 
 
 class _AsGiven(Arguments):
@@ -55,6 +61,8 @@ async def decide(
         judged = decision if isinstance(decision, Judged) else decision.judged
         if judged.edit:
             return Refused(pending, Settled("denied", _edited(judged), replace(judged, edit=None)))
+        if isinstance(decision, Asking) and _is_shut(record, judged):
+            return Refused(pending, Settled("denied", _SHUT, judged))
         decisions.append((pending, decision))
     # An ask shows the whole proposal, so its approval covers each path that the same rules gate.
     grants = {
@@ -71,6 +79,15 @@ async def decide(
             decision = replace(decision.judged, grant=grant)
         cleared.append(Cleared(pending, decision))
     return cleared
+
+
+def _is_shut(record: Record, judged: Judged) -> bool:
+    """Whether it is a write that the sandbox would stop, so that nobody should be asked."""
+    agent, call = record.mission.charter.hosted, judged.call
+    if not agent or agent.asks or call.name != "local_fs.write_file":
+        return False
+    held, place = walls(Berth.of(record.mission), False), call.args.get("path")
+    return held.read_only or bool(place and held.walled(judged.context.root.locate(place).resolved))
 
 
 def _stand_in(call: Call, proposal: Proposal) -> Tool[Any]:

@@ -53,6 +53,7 @@ def test_an_agent_that_hangs_is_ended_and_holds_up_no_other(remit):
     [
         ('print("Oops", flush=True); hang()', "printed something that is not ACP: 'Oops'"),
         ('while True: update("of_the_future")', "flooded remit with output"),
+        ('while True: say("x" * 999)', "flooded remit with a reply"),
         ('while True: unasked("x")', "flooded remit with output"),
     ],
 )

@@ -1,9 +1,13 @@
 import asyncio
+import io
 import json
 import sys
 
 import pytest
 
+from remit.cli.watching import Feed
+from remit.store.ledger import Entry
+from remit.store.live import Delta
 from tests.acp.scripted import Scripted, envelope, results
 from tests.harness import LAND, call, calls, eventually
 
@@ -113,6 +117,21 @@ def test_a_change_to_several_files_runs_whole_after_one_ask_or_not_at_all(remit)
         ("ask_a", "ok", ask["id"]),
         ("ask_b", "ok", ask["id"]),
     ]
+
+
+def test_nobody_is_asked_about_a_write_that_the_sandbox_would_stop(remit):
+    ended = Scripted(remit, 'assert not write(a="1"); land()').run("default")
+    assert (ended["status"], ended["answers"]) == ("landed", [])
+    assert "auto_edit" in results(remit, ended["id"])[0]["error"]
+
+
+def test_a_reply_is_printed_once_though_an_earlier_entry_comes_after_its_text():
+    feed = Feed(screen := io.StringIO())
+    feed(Delta(call="e1", offset=0, text="hello"))
+    feed(Entry(key="s", kind="agent", data={"text": "opened"}))
+    feed(Delta(call="e1", offset=5, text=" once"))
+    feed(Entry(key="e1", kind="model", data={"text": "hello once"}))
+    assert [screen.getvalue().count(word) for word in ("hello", "opened", "once")] == [1, 1, 1]
 
 
 def test_a_request_that_overtakes_its_update_is_judged_with_what_that_tells(remit):

@@ -117,7 +117,8 @@ def test_a_parent_learns_of_a_child_that_was_terminated(remit):
     child(remit, "scout", [ASKS, LAND])
     parent = remit.fire([start("scout"), LAND], ALLOW_ALL)
     scout = child_of(remit, parent)
-    remit.ask(scout)
+    waits = f"remit approvals respond {remit.ask(scout)['id']}"
+    eventually(lambda: any(waits in entry["text"] for entry in remit.ledger(parent, "child")))
 
     async def terminate(client):
         await (await client.temporal()).get_workflow_handle(scout).terminate()
