@@ -91,13 +91,17 @@ class ModelCalls:
         cleared = CLEARED_MODEL.get()
         mission, began = cleared.mission, time.monotonic()
         data = {**_describe(request, cleared.candidate), "verdict": "allow"}
+        words: list[str] = []
         try:
             # The provider's own deadline comes first, since it knows what was spent by then.
             async with asyncio.timeout(request.timeout and request.timeout + _GRACE_S):
                 if due := await self._compaction(cleared, request):
                     return await self._compact(cleared, request, due, data)
-                reply, new = await self._converse(cleared, request)
+                reply, new = await self._converse(cleared, request, words)
         except asyncio.CancelledError:
+            chats = mission.charter.converses and request.value.type == "chat_history"
+            if was_stopped() and chats and (said := "".join(words)).strip():
+                return await self._break_off(mission, request, data, said)
             if was_stopped():
                 await self._fail(mission, request, data, ModelFailure("fatal", "it was stopped"))
             raise
@@ -127,7 +131,7 @@ class ModelCalls:
         )
 
     async def _converse(
-        self, cleared: ClearedModel, request: ModelRequest
+        self, cleared: ClearedModel, request: ModelRequest, words: list[str]
     ) -> tuple[Reply, Draft | None]:
         """The reply and, unless it only chose a route, the conversation that now holds it."""
         mission = cleared.mission
@@ -147,7 +151,7 @@ class ModelCalls:
             shown = history.extended(opening)
         squeeze = 0 if request.value.key == request.step + _SUMMED else request.squeeze
         fit = context.fitted(shown, limit, task.execute_config.shift or converses, squeeze)
-        heard = not (converses and task.handler == "route")
+        heard = None if converses and task.handler == "route" else words
         reply = await self._complete(cleared, request, macros, shown.extended(fit), offers, heard)
         if task.handler == "route":
             return reply, None
@@ -164,19 +168,39 @@ class ModelCalls:
         macros: Macros,
         shown: History,
         offers: Sequence[Offer] = (),
-        heard: bool = False,
+        heard: list[str] | None = None,
     ) -> Reply:
-        """`heard`: whoever follows the mission gets the text as it streams."""
+        """With `heard`, the text goes there as it streams, and to whoever follows the mission."""
         mission, backend = cleared.mission, cleared.candidate.backend
         if backend.script:
             return scripted_reply(mission.scripts[backend.name], request.spend.model_calls)
         prompt = _prompt(cleared.candidate, mission.tasks[request.task], macros, shown, offers)
         prompt = replace(prompt, timeout=request.timeout)
         broadcast = Broadcast(self._database, mission.id, request.step)
+
+        def hear(text: str) -> None:
+            if heard is not None:
+                heard.append(text)
+                broadcast.add(text)
+
         try:
-            return await self._providers.complete(prompt, broadcast.add if heard else _unheard)
+            return await self._providers.complete(prompt, hear)
         finally:
             broadcast.close()
+
+    async def _break_off(
+        self, mission: PinnedMission, request: ModelRequest, data: dict[str, Any], said: str
+    ) -> Outcome:
+        """A person has read these words, and the next prompt may be about them."""
+        history = await self._values.load(mission.id, request.value)
+        addition = Addition(messages=(Message(role="assistant", content=said),))
+        new = draft_history(request.step, request.value, history, addition)
+        data = data | {"text": self._journal.excerpt(said, 4000), "calls": 0, "stopped": True}
+        # The workflow takes this as the conversation, and then finds that it is to stop.
+        outcome = Outcome(compacted=new.ref)
+        return await self._journal.settle(
+            mission.id, request.step, "model", data, outcome, request.spend, [new]
+        )
 
     async def _limit(self, cleared: ClearedModel) -> int | None:
         if (limit := cleared.mission.chain.token_limit) or cleared.candidate.backend.script:
@@ -257,10 +281,6 @@ class ModelCalls:
 
 def _compacted(request: ModelRequest) -> bool:
     return request.value.key in (request.step + _SUMMED, request.step + _UNSUMMED)
-
-
-def _unheard(text: str) -> None:
-    pass
 
 
 def _describe(request: ModelRequest, candidate: Candidate) -> dict[str, Any]:

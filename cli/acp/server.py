@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager
@@ -29,6 +30,7 @@ _INVALID_PARAMS, _NOT_FOUND = -32602, -32002
 _MAX_SESSIONS = 32
 """Each one that is followed holds a connection to the store."""
 _LISTED = 200
+_ID = re.compile("[0-9a-f]{12}")
 
 
 class Server:
@@ -63,10 +65,7 @@ class Server:
         self, cwd: str, mcp_servers: Sequence[Any] | None = None, **_: Any
     ) -> schema.NewSessionResponse:
         with _refusing(_INVALID_PARAMS):
-            if not os.path.isabs(cwd):
-                raise Invalid(f'"{cwd}" is not an absolute path.')
-            options = replace(self._options, workspace=Path(cwd))
-            conversation = await Conversation.new(await self._client(), options)
+            conversation = await self._begin(cwd)
         # They come with their keys, which would be pinned, and may be a repository's own choice.
         if mcp_servers:
             names = ", ".join(str(server.name) for server in mcp_servers)
@@ -83,7 +82,12 @@ class Server:
             return schema.LoadSessionResponse()
         with _refusing(_NOT_FOUND):
             client = await self._client()
-            conversation = await Conversation.reopen(client, session_id, self._options)
+            if _ID.fullmatch(session_id) and not await client.missions.starting_with(session_id):
+                # An editor keeps a thread in which nothing was said, and remit does not.
+                conversation = await self._begin(cwd, session_id)
+                conversation.warnings.append("Nothing is stored of this thread. It starts afresh.")
+            else:
+                conversation = await Conversation.reopen(client, session_id, self._options)
             if conversation.id != session_id:
                 raise Invalid(f'"{session_id}" is only the start of an id. Pass all of it.')
         if (workspace := conversation.card.workspace) != os.path.realpath(cwd):
@@ -127,6 +131,12 @@ class Server:
     async def leave(self) -> None:
         for session_id in list(self._sessions):
             await self.close_session(session_id)
+
+    async def _begin(self, cwd: str, id: str = "") -> Conversation:
+        if not os.path.isabs(cwd):
+            raise Invalid(f'"{cwd}" is not an absolute path.')
+        options = replace(self._options, workspace=Path(cwd))
+        return await Conversation.new(await self._client(), options, id)
 
     async def _open(self, conversation: Conversation) -> Session:
         await self.close_session(conversation.id)

@@ -99,7 +99,8 @@ def prompt_text(blocks: Sequence[Any], workspace: str) -> str:
             parts.append(f" @{path}{place} " if url.scheme == "file" else f" {block.uri} ")
         else:
             raise Invalid(f"remit takes text and links to files, and no {block.type}.")
-    return "".join(parts).strip()
+    # As it will be stored, so that the session knows it for its own and does not echo it.
+    return "".join(parts).replace("\r\n", "\n").strip()
 
 
 def _kind(tool: str) -> str:

@@ -29,6 +29,8 @@ from remit.store.reviews import Reviews
 
 _WIDE = 110
 _REVIEWS_POLL_S = 2
+_PARTING_S = 15
+_ANSWERS = {"f2": "approve", "f3": "deny"}
 _HELP = """\
 Enter sends. Ctrl-J, Shift-Enter or a final \\ starts a new line. ↑ recalls, @ names a file.
 Esc cancels the turn. PageUp and PageDown scroll. Ctrl-O unfolds the last call, a click any.
@@ -41,8 +43,7 @@ class Chat(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "escape"),
         Binding("tab", "to_card"),
-        Binding("f2", "answer('approve')"),
-        Binding("f3", "answer('deny')"),
+        Binding("shift+tab", "to_call"),
         Binding("f4", "next_card"),
         Binding("ctrl+o", "fold"),
         Binding("pageup", "page(-1)", priority=True),
@@ -67,6 +68,7 @@ class Chat(Screen[None]):
         self._activity, self._status = status.Line(id="activity"), status.Line(id="status")
         self._card: Card | None = None
         self._carding = asyncio.Lock()
+        self._unfinished: set[asyncio.Future[Any]] = set()
         self._plan: Planned | None = None
         self._passing, self._reviews, self._ticks = "", 0, 0
 
@@ -95,17 +97,22 @@ class Chat(Screen[None]):
         """While the store is still open: one that closed under them would pass for an outage."""
         stopping = self.workers.cancel_node(self)
         await asyncio.gather(*(worker.wait() for worker in stopping), return_exceptions=True)
+        # A prompt or an answer that was given just now is not lost by leaving.
+        if self._unfinished:
+            await asyncio.wait(self._unfinished, timeout=_PARTING_S)
 
     async def note(self, text: str, warns: bool = False) -> None:
-        if text:
+        if text and self.transcript.is_attached:
             await self.transcript.add(Noted(text=text, tone="warning" if warns else "plain"))
 
     def attempt(self, work: Awaitable[Any], typed: str = "") -> None:
         """Apart from the keys. Where it fails, it says why and gives back what was `typed`."""
+        self._unfinished.add(task := asyncio.ensure_future(work))
+        task.add_done_callback(self._unfinished.discard)
 
         async def run() -> None:
             try:
-                await work
+                await asyncio.shield(task)
             except Exception as error:
                 why = str(error.problems[0]) if isinstance(error, Invalid) else outage(error)
                 if not why:
@@ -130,6 +137,18 @@ class Chat(Screen[None]):
         self.composer.focus()
         self.attempt(answer())
 
+    def on_card_strayed(self, event: Card.Strayed) -> None:
+        self.composer.focus()
+        self.composer.insert(event.text)
+
+    def on_key(self, event: events.Key) -> None:
+        if self._card and event.key in _ANSWERS:
+            self._card.answer(_ANSWERS[event.key], event.time)
+
+    def on_screen_resume(self) -> None:
+        if self._card:
+            self._card.rearm()
+
     def on_resize(self, event: events.Resize) -> None:
         self._redraw()
 
@@ -146,9 +165,8 @@ class Chat(Screen[None]):
         elif self._card and self._card.armed and not self.composer.text:
             self._card.enter()
 
-    def action_answer(self, how: str) -> None:
-        if self._card:
-            self._card.action_answer(how)
+    def action_to_call(self) -> None:
+        self.focus_previous("Call, Composer")
 
     async def action_next_card(self) -> None:
         asks = self.conversation.asks
@@ -162,7 +180,7 @@ class Chat(Screen[None]):
 
     def action_page(self, pages: int) -> None:
         if self._card and self._card.has_focus_within:
-            self._card.action_move(pages * 8)
+            self._card.page(pages)
         else:
             self.transcript.page(pages)
 

@@ -8,6 +8,7 @@ from remit.cli.conversations.conversation import Conversation
 from remit.cli.conversations.events import Planned
 from remit.cli.text import one_line, shortened
 from remit.policies.compute import Spend
+from remit.policies.wording import counted
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _DOT = Content.styled(" · ", "dim")
@@ -61,7 +62,7 @@ def sidebar(conversation: Conversation, plan: Planned | None, reviews: int, wide
     if missions and wide:
         parts.append(Content.assemble(("Missions\n", "bold"), "\n".join(map(one_line, missions))))
     elif missions:
-        parts.append(Content(f"{len(missions)} mission{'s' * (len(missions) > 1)} open"))
+        parts.append(Content(f"{counted(len(missions), 'mission')} open"))
     if plan and plan.entries and wide:
         parts.append(Content.styled("Plan\n", "bold") + plan_text(plan))
     return (Content("\n\n") if wide else _DOT).join(parts)
@@ -71,4 +72,4 @@ def _spend(spend: Spend) -> str:
     count = spend.tokens
     tokens = f"{count / 1e6:.2f}M" if count >= 10**6 else f"{count / 1e3:.1f}k"
     cost = f" ${spend.cost_usd:.{2 if spend.cost_usd >= 0.1 else 4}f}" if spend.cost_usd else ""
-    return f"{tokens if count >= 1000 else count} tokens{cost}"
+    return (f"{tokens} tokens" if count >= 1000 else counted(count, "token")) + cost

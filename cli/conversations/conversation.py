@@ -64,8 +64,9 @@ class Conversation:
         self._stored, self._in_order = asyncio.Event(), asyncio.Lock()
 
     @classmethod
-    async def new(cls, remit: Remit, options: Options) -> Self:
-        id = secrets.token_hex(6)
+    async def new(cls, remit: Remit, options: Options, id: str = "") -> Self:
+        """`id` is that of one which was never used, and so not stored."""
+        id = id or secrets.token_hex(6)
         charter, warnings = await prepare(remit, options, id)
         made = cls(remit, id, charter, options)
         made.warnings, made._feed.exhausted = warnings, True
@@ -233,6 +234,7 @@ class Conversation:
         if not self.stored:
             remit, origin = self._remit, Origin(intent=shortened(title, 200), fired_by=whoami())
             charter = self._charter.model_copy(update={"fired_at": datetime.now(UTC)})
+            await remit.require_match(charter.queue)
             await launch(await remit.temporal(), remit.missions, self.id, charter, origin, "")
             await self._store.add(self.id, charter.workspace)
             self._stored.set()

@@ -35,6 +35,8 @@ class Reader:
         self._remit, self._mission, self.source = remit, mission, source
         self._asks: dict[str, Ask] = {}
         self._open: dict[str, Ask] = {}
+        self._resolved_at: dict[str, int] = {}
+        """Pages are read going back, so an ask may be read again after its resolution."""
 
     async def read(self, entries: Sequence[Entry]) -> list[tuple[Entry, Event]]:
         """An ask must have been read before its resolution is."""
@@ -56,10 +58,14 @@ class Reader:
                 ask = Ask.model_validate(data)
                 if ask.partial and (text := stored.get(f"ask/{ask.id}")):
                     ask = ask.model_copy(update={"text": text, "partial": False})
-                self._asks[ask.id] = self._open[ask.id] = ask
+                self._asks[ask.id] = ask
+                if entry.seq > self._resolved_at.get(ask.id, 0):
+                    self._open[ask.id] = ask
                 yield Asked(ask=ask, source=source)
             case "resolved" if asked := self._asks.get(data["ask"]):
-                self._open.pop(asked.id, None)
+                if entry.seq > self._resolved_at.get(asked.id, 0):
+                    self._resolved_at[asked.id] = entry.seq
+                    self._open.pop(asked.id, None)
                 yield Resolved(ask=asked, source=source, resolution=Resolution(**data))
             case "report":
                 summary, detail = data["summary"], data["detail"]

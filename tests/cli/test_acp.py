@@ -3,10 +3,10 @@
 import itertools
 import json
 import queue
-import shlex
 import subprocess
 import threading
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -14,7 +14,7 @@ from remit.definitions.carveouts import CARVEOUTS_FILE
 from remit.worker.stack.programs import cache_directory
 from tests.cli.conversations.talking import declare, options_for, served, text
 from tests.harness import LAND, PATIENCE_S, call, calls, sh
-from tests.mock_models import MockModels, Turn
+from tests.mock_models import KEY, MockModels, Turn
 
 WRITE = calls(call("write_file", path="a.txt", content="one\n```\n\x1b[2J\n"))
 
@@ -131,16 +131,18 @@ def test_a_turn_streams_with_its_plan_its_calls_and_a_permission_request(remit, 
 
     image = {"type": "image", "data": "", "mimeType": "image/png"}
     assert "no image" in zed.response(zed.prompt("see", image))["error"]["message"]
-    assert zed.load("feedfeedfeed")["error"]["code"] == -32002
+    assert zed.load("feedfeed")["error"]["code"] == -32002
     assert "no such directory" in str(zed.call("session/new", cwd="/no/where", mcpServers=[]))
 
 
 def test_only_a_chosen_option_answers_and_an_open_ask_is_offered_again_on_load(remit, editor):
     options = options_for(remit, [text("Hello."), WRITE, text("Written.")])
-    zed = editor(options)
-    zed.new()
+    unused, zed = editor(options), editor(options)
+    unused.new()
+    assert "result" in zed.load(unused.session)
     assert zed.stop_reason(zed.prompt("hi")) == "end_turn"
-    zed.prompt("write")
+    assert "starts afresh" in zed.said()
+    zed.prompt("write\r\nit")
     no_answers = [
         {"result": {"outcome": {"outcome": "cancelled"}}},
         {"result": {"outcome": {"outcome": "selected", "optionId": "yes"}}},
@@ -151,6 +153,7 @@ def test_only_a_chosen_option_answers_and_an_open_ask_is_offered_again_on_load(r
         zed.hears("The ask stays open", times)
         zed.prompt("/asks")
     zed.permission()
+    assert not zed.said("user")
     zed.process.stdin.close()
     assert zed.process.wait(PATIENCE_S) == 0
     assert remit.ask(zed.session)["kind"] == "permission"
@@ -159,7 +162,7 @@ def test_only_a_chosen_option_answers_and_an_open_ask_is_offered_again_on_load(r
     listed = again.call("session/list", cwd=again.cwd)["result"]["sessions"]
     assert [(each["sessionId"], each["title"]) for each in listed] == [(zed.session, "hi")]
     assert "result" in again.load(zed.session)
-    assert (again.said("user"), again.said()) == ("hiwrite", "Hello.")
+    assert (again.said("user"), again.said()) == ("hiwrite\nit", "Hello.")
     again.choose(again.permission(), "approve")
     again.hears("Written.")
     assert (remit.cwd / "a.txt").exists()
@@ -193,27 +196,40 @@ def test_questions_are_answered_in_words_and_a_mission_reports_and_asks(remit, e
     ).items()
 
 
-def test_it_passes_the_agent_check_with_a_stack_of_its_own_inside_the_sandbox(remit):
-    script = remit.cwd / "script.json"
-    script.write_text(json.dumps([text("general"), WRITE, text("I am remit.")]))
+def check_itself(remit, models, *options):
+    """As docs/editors.md has it. Only the mock model can be reached, so nothing is fetched."""
     needed = (Path(__file__).parents[2], cache_directory())
     shown = [{"path": str(path), "mode": "ro", "needs": "remit itself"} for path in needed]
-    line = (
-        f"export XDG_CACHE_HOME={shlex.quote(remit.env['XDG_CACHE_HOME'])}; "
-        "remit backend add dry --type scripted --script script.json >&2 && exec remit acp"
-    )
-    remit.ok("agent", "add", "itself", "--", "sh", "-c", line)
+    url = urlsplit(models.url)
+    model = {"host": url.hostname, "ports": [url.port], "needs": "the model"}
+    remit.ok("agent", "add", "itself", "--env", "XDG_CACHE_HOME", *options, "--", "remit", "acp")
     carve_outs = remit.home / CARVEOUTS_FILE
-    carve_outs.write_text(json.dumps({"filesystem": shown}))
+    carve_outs.write_text(json.dumps({"filesystem": shown, "network": [model]}))
     try:
-        checked = remit("agent", "check", "itself", "--json").json
+        return remit("agent", "check", "itself", "--json").json
     finally:
         carve_outs.unlink()
         remit.ok("agent", "remove", "itself")
+
+
+def test_it_passes_the_agent_check_with_a_stack_of_its_own_inside_the_sandbox(remit):
+    write = ("write_file", WRITE["tool_calls"][0]["arguments"])
+    remit.env["ANTHROPIC_API_KEY"] = KEY
+    with MockModels([Turn("general"), Turn("", calls=[write]), Turn("I am remit.")]) as models:
+        passed = ("--env", "ANTHROPIC_API_KEY", "--env", f"ANTHROPIC_BASE_URL={models.url}")
+        checked = check_itself(remit, models, *passed)
     assert checked["ok"], checked["error"]
     assert (checked["implementation"]["name"], checked["stop_reason"]) == ("remit", "end_turn")
     assert (checked["reply"], len(checked["rejected"])) == ("I am remit.", 1)
     assert "mission" in checked["commands"]
+
+
+@pytest.mark.long
+def test_the_agent_check_says_so_where_it_was_passed_no_key(remit):
+    with MockModels() as models:
+        checked = check_itself(remit, models)
+    print(checked["error"])
+    assert "no model is set up. Export ANTHROPIC_API_KEY" in checked["error"]
 
 
 def test_with_nobody_to_talk_to_it_says_so(remit):

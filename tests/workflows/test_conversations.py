@@ -131,7 +131,7 @@ def test_the_shipped_agent_streams_and_outlives_a_failed_and_a_cancelled_call(re
                 await talk.conversation.cancel()
                 assert (await talk.ended(2)).status == "cancelled"
                 assert (await talk.turn("third")).status == "done"
-                assert {e.text for e in talk.of(Spoke) if e.done} == {"Fine."}
+                assert {e.text for e in talk.of(Spoke) if e.done} == {"Half a", "Fine."}
                 assert all(
                     "Half a".startswith(e.text) or "Fine.".startswith(e.text)
                     for e in talk.of(Spoke)
@@ -140,7 +140,8 @@ def test_the_shipped_agent_streams_and_outlives_a_failed_and_a_cancelled_call(re
 
         within(remit, work)
     last = models.requests[-1].body
-    assert all(word in json.dumps(last["messages"]) for word in ("first", "second", "third"))
+    said = ("first", "second", "Half a", CANCELLED, "third")
+    assert all(word in json.dumps(last["messages"]) for word in said)
     assert "Search first" in json.dumps(last["system"])
     assert "Look before you act" not in json.dumps(last["system"])
     assert "unattended" not in json.dumps(last)

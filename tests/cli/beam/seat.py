@@ -26,11 +26,13 @@ class Seat:
     def screen(self):
         return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
 
-    async def press(self, *keys):
+    async def press(self, *keys, at=None):
         """As a terminal sends them, without the pilot's wait for an idle processor after each."""
         for key in keys:
             name = "space" if key == " " else key
-            self.app.post_message(events.Key(name, key if len(key) == 1 else None))
+            event = events.Key(name, key if len(key) == 1 else None)
+            event.time = at or event.time
+            self.app.post_message(event)
         await self.pilot.pause(0)
 
     async def paste(self, text):
