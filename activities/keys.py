@@ -18,6 +18,8 @@ class Keys(dict[str, str]):
 
     advice = _ADVICE
     """How a missing one gets to this worker."""
+    hook_advice = _ADVICE
+    """The same, for one that a notification needs."""
 
     @cached_property
     def missed(self) -> set[str]:

@@ -133,7 +133,7 @@ def check(ask: Ask, answer: Answer) -> None:
     if answer.verdict == "approve" and ask.partial:
         raise Invalid(
             "this ask is cut or redacted, and only the store has all of it. "
-            "Deny it, or approve it where REMIT_DATABASE_URL is set."
+            "Deny it, or approve it in the inbox or where REMIT_DATABASE_URL is set."
         )
     if answer.arguments is not None:
         _check_arguments(ask, answer.arguments)

@@ -49,6 +49,8 @@ class Detail(Mission):
     children: list[str]
     waiting_for: str | None
     """The variable whose key the worker lacks."""
+    advice: str | None = None
+    """How that key gets to the worker."""
     unserved: str | None = None
     """Why no worker of the team takes it up, and what to do."""
 
@@ -85,8 +87,19 @@ class Remit:
         """Why it makes no progress, if that is for want of a worker."""
         if not self.team or mission.status != "open":
             return None
-        queue = (await self.missions.charter(mission.id)).queue
-        return self.team.why_unserved(queue, await self.workers.alive())
+        return await self.why_unserved(mission.queue)
+
+    async def why_unserved(self, queue: str) -> str | None:
+        return self.team.why_unserved(queue, await self.workers.alive()) if self.team else None
+
+    async def mismatch(self, queue: str) -> str | None:
+        """How this client's namespace or codec key differs from that of the queue's workers."""
+        return self.team.mismatch(queue, await self.workers.alive()) if self.team else None
+
+    async def require_match(self, queue: str) -> None:
+        """Before anything is started in Temporal, where it would fail or never be found."""
+        if why := await self.mismatch(queue):
+            raise Invalid(why)
 
     async def signal(self, mission: str, name: str, payload: Any) -> bool:
         """False if its workflow no longer runs."""
@@ -119,6 +132,7 @@ class Remit:
             answers=[note.data for note in notes if note.kind == "resolved"],
             children=list(dict.fromkeys(n.data["child"] for n in notes if n.kind == "child")),
             waiting_for=last.data["variable"] if last.kind == "waiting" else None,
+            advice=last.data["text"].partition(": ")[2] if last.kind == "waiting" else None,
             unserved=await self.unserved(mission),
         )
 
@@ -143,7 +157,9 @@ class Remit:
             return
         described = await self.describe(mission.id)
         if described is None and datetime.now(UTC) - mission.fired_at > _FIRING:
-            if not await Firings(self.database).is_launching(mission.id):
+            # From another namespace, no workflow is to be seen.
+            astray = await self.mismatch(mission.queue)
+            if not astray and not await Firings(self.database).is_launching(mission.id):
                 await self.missions.end(mission.id, "abandoned", NO_WORKFLOW)
         elif described and described.status not in (Status.RUNNING, Status.CONTINUED_AS_NEW):
             status = described.status.name.lower() if described.status else "closed"

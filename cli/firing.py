@@ -48,6 +48,7 @@ async def fire(remit: Remit, order: Order, environ: Mapping[str, str] = os.envir
 
 
 async def _start(remit: Remit, order: Order, environ: Mapping[str, str], mission: str) -> Fired:
+    await remit.require_match(remit.queue(order.options.pool))
     charter, missing_key = await draw_up(remit, order, environ, mission)
     origin = Origin(intent=shortened(order.intent, 1000), fired_by=whoami())
     temporal = await remit.temporal()

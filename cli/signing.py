@@ -29,6 +29,8 @@ class Signer:
     """A private key's file, or the `.pub` file of one in ssh-agent."""
     prompts: bool = True
     """Whether it may ask for a passphrase at the terminal."""
+    announce: Callable[[], None] = lambda: None
+    """Called once there is a key to sign with, and before it is used."""
 
     async def sign(self, statement: Statement, *wanted: Callable[[str], object]) -> Signed | None:
         """With the key that was named, or else with one whose fingerprint is `wanted`.
@@ -80,6 +82,7 @@ class Signer:
     def _run(self, statement: Statement, key: Path, scratch: Path) -> Signed:
         if not key.is_file():
             raise Invalid(f"{key}: no such file. Name the file of your SSH key.")
+        self.announce()
         (message := scratch / "statement").write_text(statement.text, encoding="ascii")
         # A hardware key asks for its touch on stderr.
         at_terminal = self.prompts and sys.stderr.isatty()

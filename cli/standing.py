@@ -12,8 +12,8 @@ from remit.cli.text import one_line, shortened, tell
 from remit.definitions.timetable import Timetable
 from remit.definitions.triggers import Resolved
 from remit.policies.problems import Invalid, suggest
-from remit.store.missions import Origin, sha256
-from remit.store.standing import LiveTrigger, Place, Schedule, Schedules, Triggers
+from remit.store.missions import Card, Origin, sha256
+from remit.store.standing import LiveTrigger, Place, Schedule, Schedules, Standing, Triggers
 
 # Each mission gets its own time. Without one, the same files make the same charter.
 _UNFIRED = datetime.fromtimestamp(0, UTC)
@@ -25,15 +25,15 @@ class Synced(NamedTuple):
 
 
 async def sync(
-    remit: Remit, workspace: str, wanted: Sequence[tuple[Resolved, Order]]
+    remit: Remit, place: Place, wanted: Sequence[tuple[Resolved, Order]]
 ) -> list[Synced]:
     triggers = []
     for (trigger, document, *_), order in wanted:
         pinned = await _pin(remit, order, "trigger", trigger.name)
         told = {"description": trigger.description, "listen_for": trigger.listen_for.type}
         triggers.append(LiveTrigger(**pinned, **told, file=document.source))
-    place = Place(remit.queue(None), workspace)
     before = {each.name: each for each in await Triggers(remit.database).sync(place, triggers)}
+    await note_unserved(remit, triggers)
     synced = []
     for each in triggers:
         old = before.pop(each.name, None)
@@ -46,6 +46,7 @@ async def add_schedule(
 ) -> Schedule:
     from remit.worker.dispatch.clock import Clock
 
+    await remit.require_match(remit.queue(order.options.pool))
     schedule = Schedule(
         **await _pin(remit, order, "schedule", name),
         id=secrets.token_hex(6),
@@ -61,7 +62,19 @@ async def add_schedule(
     except BaseException:
         await schedules.remove(schedule)
         raise
+    await note_unserved(remit, [schedule])
     return schedule
+
+
+async def note_unserved(remit: Remit, orders: Sequence[Standing]) -> dict[str, str]:
+    """Tells which of them cannot fire for want of a worker. Returns why, by queue."""
+    unserved = {}
+    for queue in dict.fromkeys(each.queue for each in orders):
+        if why := await remit.why_unserved(queue):
+            unserved[queue] = why
+            names = ", ".join(each.name for each in orders if each.queue == queue)
+            tell(one_line(f"{shortened(names, 200)}: {why}"))
+    return unserved
 
 
 async def find_schedule(remit: Remit, name: str) -> Schedule:
@@ -82,10 +95,12 @@ async def _pin(remit: Remit, order: Order, kind: str, name: str) -> dict[str, An
     if missing_key:
         tell(f"{missing_key} is not set. Its missions wait until you export it and run `remit up`.")
     origin = Origin(intent=shortened(order.intent, 1000), fired_by=f"{whoami()} ({kind} {name})")
+    card = Card.of(charter, origin)
     return {
         "name": name,
         "queue": charter.queue,
-        "workspace": charter.workspace,
+        "workspace": card.workspace,
+        "ref": card.ref,
         "chain": charter.chain,
         "envelope": charter.envelope,
         "charter": sha256(body),

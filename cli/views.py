@@ -9,6 +9,7 @@ from remit.cli.text import one_line, quoted, say, say_fields, shortened
 from remit.definitions.answers import Ask, Resolution
 from remit.policies.compute import Spend
 from remit.policies.durations import format_duration
+from remit.policies.wording import counted
 from remit.store.ledger import Entry
 from remit.store.missions import Card
 
@@ -41,8 +42,8 @@ def model_of(card: Card) -> str:
 
 def spend_of(spend: Spend) -> str:
     cost = f", ${spend.cost_usd:.4f}" if spend.cost_usd else ""
-    calls = f"{spend.model_calls} model calls, {spend.tool_calls} tool calls"
-    return f"{calls}, {spend.tokens} tokens{cost}"
+    calls = f"{counted(spend.model_calls, 'model call')}, {counted(spend.tool_calls, 'tool call')}"
+    return f"{calls}, {counted(spend.tokens, 'token')}{cost}"
 
 
 def show_mission(detail: Detail) -> None:
@@ -51,14 +52,14 @@ def show_mission(detail: Detail) -> None:
             ("mission", detail.id),
             ("status", detail.status),
             ("reason", detail.reason),
-            ("waiting for", detail.waiting_for and f"{detail.waiting_for} (export it; `remit up`)"),
+            ("waiting for", detail.waiting_for and f"{detail.waiting_for} ({detail.advice})"),
             ("unserved", detail.unserved),
             ("agent", detail.agent),
             ("parent", detail.parent),
             ("intent", detail.intent),
             ("envelope", envelope_of(detail)),
             ("model", model_of(detail)),
-            ("workspace", detail.workspace),
+            ("workspace", detail.place),
             ("fired", f"{when(detail.fired_at)} by {detail.fired_by}"),
             ("ended", when(detail.ended_at)),
             ("spent", spend_of(detail.spend)),
@@ -94,7 +95,8 @@ def plan_lines(plan: dict[str, Any]) -> list[str]:
     return [f"plan: {one_line(plan['explanation'])}".rstrip(), *entries]
 
 
-def ask_lines(ask: Ask) -> list[str]:
+def ask_lines(ask: Ask, looked_up: bool = False) -> list[str]:
+    """One that was `looked_up` and is still partial was read without the store."""
     lines = [f"ask {ask.id} ({ask.kind}, expires {expiry(ask)}): {one_line(ask.summary)}"]
     if ask.reason:
         rule = f" ({ask.rule})" if ask.rule else ""
@@ -103,7 +105,9 @@ def ask_lines(ask: Ask) -> list[str]:
         lines.append(f"  needs the signatures of: {one_line(ask.progress)}")
     lines.append(quoted(ask.text))
     if ask.partial:
-        lines.append(f"  This is cut or redacted. Read all of it: remit approvals show {ask.id}")
+        elsewhere = " in the inbox, or where REMIT_DATABASE_URL is set."
+        where = elsewhere if looked_up else f": remit approvals show {ask.id}"
+        lines.append(f"  This is cut or redacted. Read all of it{where}")
     if ask.scope:
         lines.append(f"  --remember would also approve: {one_line(ask.scope['text'])}")
     return lines

@@ -142,9 +142,10 @@ def are_met(needs: Iterable[Need], keys: Collection[str]) -> bool:
 def progress_of(needs: Iterable[Need], keys: Collection[str] = ()) -> str:
     parts = []
     for need in needs:
-        agreed = ", ".join(member.name for member in need.agreed(keys))
-        part = f"{need.quorum} of {need.group}" + ", not the firer" * need.exclude_firer
-        parts.append(f"{part} (so far: {agreed})" if agreed else part)
+        agreed = [member.name for member in need.agreed(keys)]
+        wanted = f"{max(need.quorum - len(agreed), 0) or 'no'} more" if agreed else need.quorum
+        part = f"{wanted} of {need.group}" + ", not the firer" * need.exclude_firer
+        parts.append(f"{part} (so far: {', '.join(agreed)})" if agreed else part)
     return " and ".join(parts)
 
 

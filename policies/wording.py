@@ -20,8 +20,8 @@ def shown(text: str) -> str:
     return f'"{cut}"' if cut.isprintable() else json.dumps(cut)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number} {noun if number == 1 else plural or noun + 's'}"
 
 
 def entries(value: str) -> list[str]:

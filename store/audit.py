@@ -78,12 +78,22 @@ def search_query(wanted: Filter, limit: int) -> tuple[Any, ...]:
     }
     tests = {test: value for test, value in given.items() if value is not None}
     where = "".join(f" AND {test} ${n}" for n, test in enumerate(tests, 3))
+    cosigned = f"""
+        UNION ALL SELECT entry.* FROM (
+            SELECT DISTINCT at, mission, seq FROM cosigners WHERE word = 'approved' {where}
+            ORDER BY at DESC LIMIT $2
+        ) signed, LATERAL (
+            SELECT * FROM ledger WHERE mission = signed.mission AND seq = signed.seq LIMIT 1
+        ) entry
+    """
+    order = "ORDER BY at DESC, seq DESC, mission"
     query = f"""
         SELECT {_COLUMNS} FROM (
-            SELECT found.* FROM unnest($1::text[]) word, LATERAL (
-                SELECT * FROM ledger WHERE verdict = word {where} ORDER BY at DESC LIMIT $2
-            ) found ORDER BY at DESC, seq DESC LIMIT $2
-        ) latest ORDER BY at DESC, seq DESC
+            SELECT DISTINCT ON (at, seq, mission) found.* FROM unnest($1::text[]) word, LATERAL (
+                (SELECT * FROM ledger WHERE verdict = word {where} ORDER BY at DESC LIMIT $2)
+                {cosigned if person else ""}
+            ) found {order} LIMIT $2
+        ) latest {order}
     """
     return query, sorted(set(wanted.verdicts or VERDICTS)), limit, *tests.values()
 

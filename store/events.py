@@ -46,6 +46,7 @@ class Fact(Frozen):
         about = {
             "parentSessionId": card.parent,
             "agentName": card.agent,
+            "ref": card.ref,
             "intent": redact and redact(self.intent),
         }
         return Event(

@@ -1,6 +1,7 @@
 """A row for each time that a trigger or a schedule fires, from its cause to its mission's end."""
 
 import json
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
@@ -18,15 +19,19 @@ _LEASE = timedelta(seconds=10)
 _CHECK = timedelta(minutes=5)
 
 # Every worker sees the same oldest few as those that may run, so the limit needs no lock.
+# Only a worker of the firing's queue is sure to have the namespace and the codec key for it.
 _CLAIM = f"""
-WITH due AS (
+WITH served AS (
+    SELECT id FROM standing_orders WHERE queue = ANY ($3)
+), due AS (
     SELECT id FROM firings WHERE status = 'running' AND due_at <= now() AND id = ANY (ARRAY(
-        SELECT oldest.id FROM standing_orders s, LATERAL (
+        SELECT oldest.id FROM served s, LATERAL (
             SELECT id FROM firings WHERE status = 'running' AND open_asks = 0
                 AND {by_index("standing", "s.id", way="ASC")} LIMIT {AT_ONCE}
         ) oldest
         UNION ALL (
             SELECT id FROM firings WHERE status = 'running' AND open_asks <> 0 AND due_at <= now()
+                AND standing = ANY (ARRAY(SELECT id FROM served))
             ORDER BY due_at LIMIT {AT_ONCE}
         )
     ))
@@ -78,12 +83,12 @@ class Firings:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def claim(self, limit: int) -> list[Claim]:
+    async def claim(self, queues: Sequence[str], limit: int) -> list[Claim]:
         return [
             Claim.model_validate(
                 json.loads(row["spec"]) | {**row, "input": json.loads(row["input"] or "null")}
             )
-            for row in await self._database.fetch(_CLAIM, limit, _LEASE)
+            for row in await self._database.fetch(_CLAIM, limit, _LEASE, queues)
         ]
 
     async def launched(self, claim: Claim) -> None:

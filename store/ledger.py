@@ -68,7 +68,7 @@ class Entry(Frozen):
 
     @property
     def person(self) -> str:
-        """Of a quorum, the last to sign. Each of the others has an entry too."""
+        """Of a quorum, the last to sign. The table `cosigners` has the others."""
         if self.kind == "resolved" and self.data.get("votes"):
             return str(self.data["votes"][-1]["name"])
         return str(self.data.get("fired_by" if self.kind == "fired" else "by") or "")

@@ -46,7 +46,7 @@ SELECT pg_notify('remit_dispatch', '') FROM fired
 
 
 class Place(NamedTuple):
-    """A workspace. The same path on another host is another one."""
+    """A workspace. The same path on another host is another one, as is a URL in another pool."""
 
     queue: str
     path: str
@@ -58,6 +58,8 @@ class Standing(Frozen):
     name: str
     queue: str
     workspace: str
+    """A directory, or a repository's URL."""
+    ref: str = ""
     chain: Pinned
     envelope: Pinned | None
     charter: str

@@ -1,6 +1,7 @@
 """Which of a team's workers are up, and what each serves."""
 
 import asyncio
+from collections.abc import Callable
 from datetime import datetime
 
 from remit.definitions.charter import Pinned
@@ -43,17 +44,15 @@ class Workers:
         query = f"SELECT presence FROM workers WHERE seen_at >= now() - {_LAPSE} ORDER BY name"
         return [Presence.model_validate_json(row[0]) for row in await self._database.fetch(query)]
 
-    async def rival(self, presence: Presence, queue: str) -> Presence | None:
-        """One that serves `queue` with other roots. A killed one is waited out."""
+    async def rival(self, clashes: Callable[[Presence], bool]) -> Presence | None:
+        """A worker of which that holds. A killed one is waited out."""
         query = f"SELECT presence, seen_at FROM workers WHERE seen_at >= now() - {_LAPSE}"
         first_seen: dict[str, datetime] = {}
         while True:
             rivals = [
                 (other, seen_at)
                 for text, seen_at in await self._database.fetch(query)
-                if queue in (other := Presence.model_validate_json(text)).queues
-                and other.namespace == presence.namespace
-                and set(other.roots) != set(presence.roots)
+                if clashes(other := Presence.model_validate_json(text))
             ]
             if not rivals:
                 return None

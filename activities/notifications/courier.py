@@ -39,7 +39,8 @@ class Courier:
             secret = self._keys[hook.secret_env] if hook.secret_env else ""
         except MissingKey as missing:
             status = "failed" if delivery.topic == TEST else delivery.status
-            return Settled(status, delivery.attempts, str(missing))
+            why = MissingKey(missing.variable, self._keys.hook_advice)
+            return Settled(status, delivery.attempts, str(why))
         if not is_web_address(url):
             return failed(delivery, f"{hook.url_env} does not hold a web address")
         ask = await self._ask_of(fact) if fact else {}

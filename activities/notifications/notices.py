@@ -51,6 +51,8 @@ def notice_of(
             "intent": fact.intent,
             "workspace": card.workspace,
         }
+        if card.ref:
+            data["ref"] = card.ref
         if ask:
             data |= {"ask": ask["id"], **{k: ask[k] for k in ("kind", "summary", "expires_at")}}
         if fact.kind == "resolved":

@@ -38,7 +38,8 @@ class Checked(Frozen):
     unread_asks: tuple[str, ...] = ()
 
     def lines(self) -> Iterator[str]:
-        yield f"mission {self.mission} ({self.status}): {self.entries} entries, intact"
+        entries = counted(self.entries, "entry", "entries")
+        yield f"mission {self.mission} ({self.status}): {entries}, intact"
         yield f"head: {self.head}"
         yield (
             f"{counted(self.signatures, 'signature')} verified, and "
@@ -53,7 +54,8 @@ class Checked(Frozen):
         if self.after_head is None:
             yield "Anyone can rebuild a chain. Compare the head with one kept elsewhere: --head."
         elif self.after_head:
-            yield f"Your hash vouches for only the first {self.entries - self.after_head} entries."
+            vouched = counted(self.entries - self.after_head, "entry", "entries")
+            yield f"Your hash vouches for only the first {vouched}."
         else:
             yield "The head is the one that you kept."
 

@@ -20,7 +20,7 @@ def show_account(account: Account, with_files: bool) -> None:
             ("status", f"{mission.status}: {mission.reason}".removesuffix(": ")),
             ("parent", mission.parent),
             ("intent", mission.intent),
-            ("workspace", mission.workspace),
+            ("workspace", mission.place),
             ("model", model_of(mission)),
             ("fired", f"{when(mission.fired_at)} by {mission.fired_by} ({proof})"),
             ("ended", when(mission.ended_at)),
@@ -53,11 +53,12 @@ def _told(link: Link) -> str:
     data = link.data
     match link.kind:
         case "call" | "result":
-            notes = [data.get("status", "started, and left no result"), _rule_of(link)]
+            notes = [_fate(link), _rule_of(link)]
             notes += [f"ask {data['ask']}"] if "ask" in data else []
             notes += [word for word in ("edited", "unasked") if data.get(word)]
             call = f"{data['tool']} {arguments_of(link)}".strip()
-            return f"{call} ({', '.join(filter(None, notes))})"
+            cause = "" if data.get("status") == "denied" else shortened(data.get("error", ""), 200)
+            return f"{call} ({', '.join(filter(None, notes))}): {cause}".removesuffix(": ")
         case "ask":
             ask = Ask.model_validate(data)
             needs = f", needs {ask.progress}" if ask.needs else ""
@@ -68,7 +69,17 @@ def _told(link: Link) -> str:
             return f"{data['agent']} by {data['fired_by']}"
         case "child" if "rule" in data:
             return f"{data['text']} ({_rule_of(link)})"
-    return shortened(" ".join(entry_lines(link)[:1]), 500)
+    line = shortened(" ".join(entry_lines(link)[:1]), 500)
+    # The column before it has that word.
+    return line.removeprefix(f"{link.kind} ") if link.kind in ("ignored", "report") else line
+
+
+def _fate(call: Link) -> str:
+    data = call.data
+    status = str(data.get("status", "started, and left no result"))
+    # With no verdict it was never judged, and with no ask never approved.
+    held = data.get("verdict", "approve") == "approve" and not {"ask", "unasked"} & data.keys()
+    return "not run" if held and status in ("error", "malformed") else status
 
 
 def _answered(answer: Resolution) -> str:

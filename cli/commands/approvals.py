@@ -27,7 +27,12 @@ def list_asks(as_json: Json = False) -> None:
     from remit.cli import asks
     from remit.cli.views import expiry
 
-    found, unreadable = with_remit(asks.listing)
+    async def work(remit: "Remit") -> tuple[asks.Listing, str]:
+        team = remit.team
+        where = f' in the namespace "{team.namespace}" at {team.temporal_address}' if team else ""
+        return await asks.listing(remit), one_line(f"No open asks{where}.")
+
+    (found, unreadable), empty = with_remit(work)
     if unreadable:
         sealed = counted(unreadable, "mission")
         tell(f"{sealed} cannot be read. Set REMIT_CODEC_KEY as the workers have it.")
@@ -39,7 +44,7 @@ def list_asks(as_json: Json = False) -> None:
             (ask.id, ask.kind, expiry(ask), *[ask.progress] * named, shortened(ask.summary, 80))
             for ask in found
         ]
-        say_table(("ID", "KIND", "EXPIRES", *["NEEDS"] * named, "SUMMARY"), rows, "No open asks.")
+        say_table(("ID", "KIND", "EXPIRES", *["NEEDS"] * named, "SUMMARY"), rows, empty)
 
 
 @app.command()
@@ -55,11 +60,12 @@ def show(ask_id: AskId, as_json: Json = False) -> None:
         )
     elif resolution:
         said = f": {resolution.text}" if resolution.text else ""
-        say(*ask_lines(ask), one_line(f"{resolution} at {when(resolution.at)}{said}"))
+        ending = one_line(f"{resolution} at {when(resolution.at)}{said}")
+        say(*ask_lines(ask, looked_up=True), ending)
     else:
-        say(*ask_lines(ask), how_to_answer(ask))
-        if ask.partial:
-            tell("Only the store has all of this ask, so from here it cannot be approved.")
+        say(*ask_lines(ask, looked_up=True), how_to_answer(ask))
+        if ask.partial and ask.kind != "question":
+            tell("From here it can be denied, but it cannot be approved unread.")
 
 
 @app.command()
@@ -116,12 +122,15 @@ def respond(
 
     async def work(remit: "Remit") -> tuple["Ask", "Receipt"]:
         ask, resolution = await asks.find(remit, ask_id)
-        if ask.needs and approve and not (resolution or ask.partial):
-            tell("You are signing for:", quoted(ask.text))
+
+        def announce() -> None:
+            if approve:
+                tell("You are signing for:", quoted(ask.text))
             if remember and ask.scope:
                 tell(one_line(f"and for the rest of the mission: {json.dumps(ask.scope)}"))
+
         # No passphrase is asked for an answer that comes too late anyway.
-        signer = None if resolution else Signer(os.environ, key)
+        signer = None if resolution else Signer(os.environ, key, announce=announce)
         return ask, await asks.respond(remit, ask, given, signer)
 
     ask, receipt = with_remit(work)
@@ -150,5 +159,5 @@ def statement(
         raise Invalid(f"ask {ask.id} takes no signature. See `remit approvals show {ask.id}`.")
     answer = Answer(ask=ask.id, verdict="deny" if deny else "approve")
     asks.check(ask, answer)
-    tell(*ask_lines(ask))
+    tell(*ask_lines(ask, looked_up=True))
     print(quorum.statement(ask, answer).text, end="", flush=True)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from remit.cli.commands.missions import BackendName, Variables
+from remit.cli.commands.missions import BackendName, Pool, RepoRef, RepoUrl, Variables
 from remit.cli.options import Json, Workspace, group, registered_agents, with_remit
 from remit.cli.text import one_line, say_json, say_table, shortened, tell
 from remit.policies.problems import Invalid
@@ -97,6 +97,9 @@ def firings(
 @trigger_app.command()
 def sync(
     workspace: Workspace = None,
+    repo: RepoUrl = None,
+    ref: RepoRef = None,
+    pool: Pool = None,
     var: Variables = None,
     backend: BackendName = None,
     model: BackendName = None,
@@ -105,22 +108,29 @@ def sync(
     """Make the trigger files of this workspace and of your home live here, and retire the rest.
 
     Their chains and envelopes are pinned as they are now. If one is broken, nothing changes.
+    With --repo they are live for the missions on that repository, and work in clones of it.
     """
     from remit.cli import standing
     from remit.cli.orders import Options, order_for, resolve_workspace
+    from remit.cli.repos import on_repo, read_repo
     from remit.definitions.lookup import Library
     from remit.definitions.triggers import read_triggers
+    from remit.store.standing import Place
 
+    cloned, pool = read_repo(repo, ref, pool)
     home = Home.from_environment()
     library = Library(home.path, resolve_workspace(home, workspace), registered_agents())
     found, passed_over = read_triggers(library)
     wanted = []
     for each in found:
-        given = Options(None, "", each.policy, variables=var or (), backend=backend, model=model)
-        wanted.append((each, order_for(each.agent, library, given, "")))
+        given = Options(
+            None, "", each.policy, variables=var or (), backend=backend, model=model, pool=pool
+        )
+        wanted.append((each, on_repo(order_for(each.agent, library, given, ""), cloned)))
     for warning in (*passed_over, *(warning for each in found for warning in each.warnings)):
         tell(one_line(warning))
-    synced = with_remit(lambda remit: standing.sync(remit, str(library.workspace), wanted))
+    path = cloned.address if cloned else str(library.workspace)
+    synced = with_remit(lambda remit: standing.sync(remit, Place(remit.queue(pool), path), wanted))
     if as_json:
         say_json([{**facts_of(trigger), "change": change} for trigger, change in synced])
     else:
@@ -132,17 +142,22 @@ def sync(
 @trigger_app.command("list")
 def list_triggers(
     workspace: Workspace = None,
-    everywhere: Annotated[bool, typer.Option("--all", help="Those of every workspace.")] = False,
+    everywhere: Annotated[
+        bool, typer.Option("--all", help="Those of every workspace and repository.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """List the triggers that are live in this workspace."""
     from pathlib import Path
 
+    from remit.cli.standing import note_unserved
     from remit.store.standing import Place, Triggers
 
     async def work(remit: "Remit") -> tuple[list["LiveTrigger"], str]:
         here = Place(remit.queue(None), str((workspace or Path()).resolve()))
-        return await Triggers(remit.database).live(None if everywhere else here), here.queue
+        live = await Triggers(remit.database).live(None if everywhere else here)
+        await note_unserved(remit, live)
+        return live, here.queue
 
     live, own = with_remit(work)
     if as_json:
@@ -150,6 +165,7 @@ def list_triggers(
     else:
         rows = [(*_row(t), t.workspace + f" ({t.queue})" * (t.queue != own)) for t in live]
         empty = "No triggers are live. `remit trigger sync` makes those of a workspace so."
+        empty += " For other workspaces and repositories, add --all." * (not everywhere)
         say_table((*_TRIGGER_HEADER, "WORKSPACE"), rows, empty)
 
 

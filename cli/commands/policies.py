@@ -9,6 +9,7 @@ import typer
 from remit.cli.options import Json, Workspace, group, library, read_file_or_stdin, with_remit
 from remit.cli.text import one_line, say, say_json, say_table, shortened, tell, visible
 from remit.policies.problems import Invalid
+from remit.policies.wording import counted
 from remit.worker.stack.home import Home
 
 if TYPE_CHECKING:
@@ -101,7 +102,7 @@ def replay(
     ]
     say_table(("CHANGE", "VERDICT", "RULE", "MISSION", "CALL"), rows, "No verdict would change.")
     tell(
-        f"{counts['calls']} calls of {counts['missions']} missions: "
+        f"{counted(counts['calls'], 'call')} of {counted(counts['missions'], 'mission')}: "
         f"{widened} widened, {len(changes) - widened} tightened."
     )
 

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from remit.cli.commands.events import facts_of, pinned_of
-from remit.cli.commands.missions import BackendName, Input, Variables
+from remit.cli.commands.missions import BackendName, Input, Pool, RepoRef, RepoUrl, Variables
 from remit.cli.commands.registries import Name, checked_name
 from remit.cli.options import Json, Policy, Workspace, group, registered_agents, with_remit
 from remit.cli.text import one_line, say, say_json, say_table, tell
 from remit.policies.problems import Invalid
-from remit.worker.stack.home import Home
 
 if TYPE_CHECKING:
     from remit.cli.client import Remit
@@ -41,12 +40,16 @@ def add(
     source: Input = None,
     var: Variables = None,
     workspace: Workspace = None,
+    repo: RepoUrl = None,
+    ref: RepoRef = None,
+    pool: Pool = None,
     backend: BackendName = None,
     model: BackendName = None,
     as_json: Json = False,
 ) -> None:
     """Add a schedule. Its agent or chain, its envelope and its input are pinned as they are now."""
-    from remit.cli.orders import Options, read_order
+    from remit.cli.orders import Options
+    from remit.cli.repos import order_on
     from remit.cli.standing import add_schedule
     from remit.definitions.timetable import Timetable
 
@@ -54,9 +57,9 @@ def add(
     zone = _local_zone(needed=cron is not None) if timezone is None else timezone
     Timetable.read(cron, every, zone, datetime.now(UTC))
     given = Options(
-        target, intent, policy, False, source, None, var or (), workspace, backend, model
+        target, intent, policy, False, source, None, var or (), workspace, backend, model, pool
     )
-    order = read_order(Home.from_environment(), given, registered_agents())
+    order = order_on(repo, ref, given, registered_agents())
 
     async def work(remit: "Remit") -> "Schedule":
         # Read again, so that an interval counts from when the stack is up.
@@ -72,15 +75,18 @@ def add(
 @app.command("list")
 def list_schedules(as_json: Json = False) -> None:
     """List the schedules, each with its next run and its last outcome."""
+    from remit.cli.standing import note_unserved
     from remit.cli.views import when
     from remit.store.firings import Firings
     from remit.store.standing import Schedules
     from remit.worker.dispatch.clock import Clock
 
-    async def describe(remit: "Remit", schedule: "Schedule") -> tuple[Any, list[str]]:
+    async def describe(
+        remit: "Remit", schedule: "Schedule", unserved: str | None
+    ) -> tuple[Any, list[str]]:
         firings = Firings(remit.database)
         last, ended = [await firings.last_of(schedule.id, only) for only in (False, True)]
-        facts = _facts(schedule) | {"last": last, "last_ended": ended}
+        facts = _facts(schedule) | {"last": last, "last_ended": ended, "unserved": unserved}
         if schedule.next_at and not await Clock(await remit.temporal(), schedule).ticks():
             facts |= {"state": "stalled", "next_run": None}
             tell(f"Temporal has lost or paused it: run `remit schedule resume {schedule.name}`.")
@@ -90,11 +96,14 @@ def list_schedules(as_json: Json = False) -> None:
             for each in shown
         )
         due = _next(schedule) if facts["next_run"] else str(facts["state"])
+        due += " (waits for a worker)" * bool(unserved and facts["next_run"])
         row = [schedule.name, str(schedule.timetable), *pinned_of(schedule), due, outcome]
         return facts, [*row, str(schedule.skipped)]
 
     async def work(remit: "Remit") -> list[tuple[Any, list[str]]]:
-        return [await describe(remit, each) for each in await Schedules(remit.database).live()]
+        live = await Schedules(remit.database).live()
+        unserved = await note_unserved(remit, [each for each in live if each.next_at])
+        return [await describe(remit, each, unserved.get(each.queue)) for each in live]
 
     described = with_remit(work)
     if as_json:
@@ -123,7 +132,7 @@ def remove(name: Name, as_json: Json = False) -> None:
 
 
 def _change(name: str, change: Literal["paused", "resumed", "removed"], as_json: bool) -> None:
-    from remit.cli.standing import find_schedule
+    from remit.cli.standing import find_schedule, note_unserved
     from remit.store.standing import Schedules
     from remit.worker.dispatch.clock import Clock
 
@@ -131,6 +140,8 @@ def _change(name: str, change: Literal["paused", "resumed", "removed"], as_json:
         schedule, schedules = await find_schedule(remit, name), Schedules(remit.database)
         clock, next_at = Clock(await remit.temporal(), schedule), None
         if change == "resumed":
+            await remit.require_match(schedule.queue)
+            await note_unserved(remit, [schedule])
             next_at = schedule.timetable.after(datetime.now(UTC))
         # The store has the say, so this holds even if the rest is cut short.
         await schedules.set_next(schedule, next_at)

@@ -31,6 +31,28 @@ CREATE INDEX ledger_by_agent ON ledger (agent, verdict, at) WHERE verdict IS NOT
 CREATE INDEX ledger_by_person ON ledger (split_part(person, '@', 1), verdict, at)
     WHERE verdict IS NOT NULL AND person IS NOT NULL;
 
+-- An approval's `person` is the last of its quorum to sign. These are the others.
+CREATE TABLE cosigners (
+    mission text COLLATE "C" NOT NULL REFERENCES missions ON DELETE CASCADE,
+    seq bigint NOT NULL,
+    at timestamptz NOT NULL,
+    agent text COLLATE "C",
+    person text COLLATE "C" NOT NULL,
+    PRIMARY KEY (mission, seq, person)
+);
+CREATE INDEX cosigners_by_person ON cosigners (split_part(person, '@', 1), at);
+
+CREATE FUNCTION list_cosigners() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO cosigners SELECT DISTINCT NEW.mission, NEW.seq, NEW.at, NEW.agent, signer
+    FROM json_array_elements(event_field(NEW.data, 'votes')::json) vote,
+        left(vote ->> 'name', 256) signer
+    WHERE signer <> NEW.person;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER list_cosigners AFTER INSERT ON ledger
+    FOR EACH ROW WHEN (NEW.verdict = 'approved') EXECUTE FUNCTION list_cosigners();
+
 -- Pruning spares a pin that a firing has just stored, and whose mission has no row yet.
 ALTER TABLE pins ADD pinned_at timestamptz NOT NULL DEFAULT now();
 CREATE INDEX missions_by_charter ON missions (charter);

@@ -12,7 +12,7 @@ def test_the_prompt_signs_for_all_of_a_cut_ask_and_names_stay_text(remit, tmp_pa
     mission = screen.expect(": test under").split()[-1]
     assert "touch made" in screen.expect("Approve?")
     screen.type("y\n")
-    screen.expect("needs 2 of ops (so far: one)")
+    screen.expect("needs 1 more of ops (so far: one)")
 
     signing = approve(remit, remit.ask(mission), two, "--reason", HOSTILE)
     assert "touch made" in signing.err

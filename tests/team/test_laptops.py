@@ -39,9 +39,9 @@ def test_a_laptop_with_temporal_alone_lists_reads_and_answers_what_it_can_read(t
     ceiling.write_text(json.dumps(guarded(one, two, quorum=2) | {"default_action": "allow"}))
     team.worker("--ceiling", ceiling)
     member, laptop = team.member(), laptop_of(team)
-    mission = member.fire(
-        [calls(sh("touch a")), calls(sh(f"touch b # {'x' * 5000}")), LAND], ASK_ALL
-    )
+    asks = call("mission_ask_attention", summary="Well?", detail="x " * 2500)
+    turns = [calls(sh("touch a")), calls(sh(f"touch b # {'x' * 5000}")), calls(asks), LAND]
+    mission = member.fire(turns, ASK_ALL)
     ask = member.ask(mission)
 
     assert ask["id"] in laptop.ok("approvals", "list").out
@@ -57,10 +57,16 @@ def test_a_laptop_with_temporal_alone_lists_reads_and_answers_what_it_can_read(t
     assert approve(laptop, ask, two).code == 0
 
     cut = next_ask(member, ask)
-    assert "cannot be approved" in laptop.ok("approvals", "show", cut["id"]).err
+    shown = laptop.ok("approvals", "show", cut["id"])
+    assert "cannot be approved" in shown.err
+    assert ("in the inbox" in shown.out, "approvals show" in shown.out) == (True, False)
     refused = approve(laptop, cut, one)
     assert (refused.code, "REMIT_DATABASE_URL" in refused.err) == (2, True)
     assert laptop.respond(cut, "--deny", "--key", one.path).code == 0
+    question = next_ask(member, cut)
+    shown = laptop.ok("approvals", "show", question["id"])
+    assert ("in the inbox" in shown.out, shown.err) == (True, "")
+    assert laptop.respond(question, "--answer", "yes").code == 0
     member.wait(mission)
     late = approve(laptop, cut, two)
     assert (late.code, "already denied by one" in late.err) == (1, True)

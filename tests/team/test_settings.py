@@ -4,8 +4,9 @@ import pytest
 
 from remit.worker.stack.home import Home
 from remit.worker.team.servers import Team
-from tests.harness import LAND, Terminal, calls, sh
+from tests.harness import LAND, PATIENCE_S, Terminal, calls, eventually, sh
 from tests.team.tls import NAME, front, make_certificates
+from tests.worker.dispatch.causes import ECHO
 
 ADDRESS = {"TEMPORAL_ADDRESS": "temporal.test:7233"}
 URL = "postgresql://remit:hunter2@db.test/remit"
@@ -110,6 +111,15 @@ def test_up_down_init_and_doctor_make_sense_for_a_team(team):
     ):
         result = me("up", "--json", env=env)
         assert (result.code, result.json[part]["running"]) == (1, False)
+    address = me.env["TEMPORAL_ADDRESS"]
+    url = me("approvals", "list", env={"TEMPORAL_ADDRESS": f"http://{address}"})
+    assert (url.code, url.err.count("\n"), "HOST:PORT" in url.err) == (2, 1, True)
+    busy = me("worker", "--listen", address)
+    assert (busy.code, f"--listen {address}: address already in use" in busy.err) == (2, True)
+    team.servers.cli("operator", "namespace", "create", "-n", team.host)
+    elsewhere = {"TEMPORAL_NAMESPACE": team.host}
+    empty = f'No open asks in the namespace "{team.host}" at {address}.'
+    eventually(lambda: empty in me("approvals", "list", env=elsewhere).err)
 
 
 def test_tls_a_client_certificate_and_an_api_key_each_decide_who_gets_in(team):
@@ -149,4 +159,10 @@ def test_tls_a_client_certificate_and_an_api_key_each_decide_who_gets_in(team):
         history = team.servers.cli("workflow", "show", "-w", ended["id"], "-o", "json")
         assert base64.b64encode(b"binary/remit-aes-gcm").decode() in history
         assert "another REMIT_CODEC_KEY" in team.member().ok("status").out
+        keyless = team.member()
+        refused = keyless("run", keyless.write("echo.json", ECHO), "hi")
+        assert (refused.code, "another REMIT_CODEC_KEY" in refused.err) == (2, True)
+        rival = team.start(keyless, "worker")
+        assert rival.process.wait(PATIENCE_S) == 2
+        assert "another REMIT_CODEC_KEY" in rival.log.read_text()
         assert worker.stop() == 0

@@ -29,6 +29,10 @@ def test_a_mission_waits_for_a_worker_which_serves_it_reports_and_drains(team):
     ask, [port] = me.ask(mission), started["ports"]
     assert me.show(mission)["unserved"] is None
     assert me.ok("status", "--json").json["worker"]["running"]
+    aged = "UPDATE missions SET fired_at = fired_at - interval '1 hour' WHERE id = $1"
+    me.use(lambda client: client.database.fetch(aged, mission))
+    astray = me.ok("mission", "show", mission, "--json", env={"TEMPORAL_NAMESPACE": "x"}).json
+    assert (astray["status"], "TEMPORAL_NAMESPACE" in astray["unserved"]) == ("open", True)
 
     laptop = team.member()
     del laptop.env["REMIT_DATABASE_URL"]

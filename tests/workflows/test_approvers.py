@@ -49,14 +49,15 @@ def test_a_quorum_takes_distinct_members_and_nothing_else_counts(remit, tmp_path
 
     unsigned = remit.respond(ask, "--approve", "--by", "first")
     assert (unsigned.code, "not signed" in unsigned.err, "--key" in unsigned.err) == (1, True, True)
+    assert "signing for" not in unsigned.err
     assert remit.respond(ask, "--deny").code == 1
     assert outsider.fingerprint in approve(remit, ask, outsider).err
     assert approve(remit, ask, one, "--as-agent").code == 2
     counted = approve(remit, ask, one)
     assert (counted.code, "echo ran >> log" in counted.err) == (0, True)
-    assert "needs 2 of ops (so far: first)" in counted.out
+    assert "needs 1 more of ops (so far: first)" in counted.out
     assert "first has approved it already" in approve(remit, ask, spare).err
-    assert eventually(lambda: "2 of ops (so far: first)" in remit.ok("approvals", "list").out)
+    assert eventually(lambda: "1 more of ops" in remit.ok("approvals", "list").out)
     assert eventually(lambda: "so far: first" in remit.ok("approvals", "show", ask["id"]).out)
 
     denial, approval = signed(remit, ask, two, verdict="deny"), signed(remit, ask, two)
@@ -87,6 +88,11 @@ def test_a_quorum_takes_distinct_members_and_nothing_else_counts(remit, tmp_path
     assert (remit.cwd / "log").read_text() == "ran\n"
     assert {entry["verified"] for entry in remit.ledger(mission, "ignored")} == {False}
     assert verifies(remit, mission)["signatures"] == 4
+    for person, verdicts in (("first", ["approved"]), ("two", ["denied", "approved"])):
+        wanted = ("--person", person, "--verdict", "approved", "--verdict", "denied", "--json")
+        assert [r["verdict"] for r in remit.ok("audit", "show", mission, *wanted).json] == verdicts
+    assert "ignored an answer" not in (told := remit.ok("audit", "show", mission).out)
+    assert "an answer by first: it is not signed" in told
 
     vote = approved["votes"][1]
     (tmp_path / "signers").write_text(f"two {two.line}")

@@ -1,7 +1,7 @@
 """Runs in every worker. All that it knows is in the store, so any number may run, or die."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from datetime import timedelta
 
@@ -31,11 +31,13 @@ log = structlog.get_logger("remit.dispatch")
 
 
 @asynccontextmanager
-async def dispatching(temporal: Client, database: Database, keys: Keys) -> AsyncIterator[None]:
-    """Launches firings and sends notifications for as long as it is entered."""
+async def dispatching(
+    temporal: Client, database: Database, keys: Keys, queues: Sequence[str]
+) -> AsyncIterator[None]:
+    """Launches the firings of `queues`, and sends notifications, for as long as it is entered."""
     redactor = Redactor(keys)
     courier = Courier(Events(database), Ledger(database), keys, redactor)
-    dispatcher = Dispatcher(database, Launches(temporal, database, redactor), courier, keys)
+    dispatcher = Dispatcher(database, Launches(temporal, database, redactor), courier, keys, queues)
     running = asyncio.create_task(dispatcher.run())
     try:
         yield
@@ -47,12 +49,17 @@ async def dispatching(temporal: Client, database: Database, keys: Keys) -> Async
 
 class Dispatcher:
     def __init__(
-        self, database: Database, launches: Launches, courier: Courier, keys: Keys
+        self,
+        database: Database,
+        launches: Launches,
+        courier: Courier,
+        keys: Keys,
+        queues: Sequence[str],
     ) -> None:
         self._database, self._launches, self._courier = database, launches, courier
         self._firings, self._hooks, self._keys = Firings(database), Hooks(database), keys
         self._to_fire, self._to_send = asyncio.Event(), asyncio.Event()
-        self._tasks = asyncio.TaskGroup()
+        self._queues, self._tasks = queues, asyncio.TaskGroup()
 
     async def run(self) -> None:
         async with self._tasks as tasks:
@@ -78,7 +85,7 @@ class Dispatcher:
         self._to_send.set()
 
     async def _fire(self) -> None:
-        while claims := await self._firings.claim(_LAUNCHES_AT_ONCE):
+        while claims := await self._firings.claim(self._queues, _LAUNCHES_AT_ONCE):
             await asyncio.gather(*map(self._launch, claims))
 
     async def _launch(self, claim: Claim) -> None:

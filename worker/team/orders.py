@@ -75,6 +75,7 @@ def keys_of(environ: Mapping[str, str], limits: Limits, hook_keys: Sequence[str]
     names = (*USUAL_VARIABLES, *limits.lent, *hook_keys)
     keys = Keys({name: environ[name] for name in names if environ.get(name)})
     keys.advice = f"set it where worker {limits.worker} starts, and restart that"
+    keys.hook_advice = f"{keys.advice} with a --hook-key for it"
     return keys
 
 

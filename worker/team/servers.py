@@ -90,6 +90,11 @@ class Team:
             raise Invalid(f"Temporal's settings do not load: {_brief(error)}") from None
         if not profile.address:
             raise Invalid("the Temporal profile has no address. Add one, or set TEMPORAL_ADDRESS.")
+        if "://" in profile.address:
+            raise Invalid(
+                "Temporal's address is a URL. Write TEMPORAL_ADDRESS as HOST:PORT, "
+                "and set TEMPORAL_TLS=true in place of https://."
+            )
         return profile
 
     @property
@@ -144,17 +149,24 @@ class Team:
         return f"remit-pool-{pool}" if pool else f"remit-host-{self.host}"
 
     def why_unserved(self, queue: str, workers: Sequence[Presence]) -> str | None:
-        kind, _, name = queue.removeprefix("remit-").partition("-")
-        if not (polling := [worker for worker in workers if queue in worker.queues]):
-            fix = f"`remit worker --pool {name}`" if kind == "pool" else "`remit worker` there"
-            return f'no worker serves the {kind} "{name}". It waits until you run {fix}.'
-        if all(worker.namespace != self.namespace for worker in polling):
+        if any(queue in worker.queues for worker in workers):
+            return self.mismatch(queue, workers)
+        kind, name = _named(queue)
+        fix = f"`remit worker --pool {name}`" if kind == "pool" else "`remit worker` there"
+        return f'no worker serves the {kind} "{name}". It waits until you run {fix}.'
+
+    def mismatch(self, queue: str, workers: Sequence[Presence]) -> str | None:
+        """Why none of the queue's workers could run what this client starts, if it has any."""
+        polling = [worker for worker in workers if queue in worker.queues]
+        near = [worker for worker in polling if worker.namespace == self.namespace]
+        who = 'the worker of the {} "{}"'.format(*_named(queue))
+        if polling and not near:
             return (
-                f'the worker of the {kind} "{name}" is in the namespace "{polling[0].namespace}", '
+                f'{who} is in the namespace "{polling[0].namespace}", '
                 f'and not "{self.namespace}". Set TEMPORAL_NAMESPACE alike for both.'
             )
-        if all(worker.seal != self.seal for worker in polling):
-            return f'the worker of the {kind} "{name}" has another {CODEC_KEY}. Set it alike.'
+        if near and all(worker.seal != self.seal for worker in near):
+            return f"{who} has another {CODEC_KEY}. Set it alike for both."
         return None
 
     def up(self, variables: Iterable[str] = ()) -> frozenset[str]:
@@ -163,6 +175,12 @@ class Team:
 
     def revive(self) -> None:
         """A team's servers are its operator's to revive."""
+
+
+def _named(queue: str) -> tuple[str, str]:
+    """Whether it is a host's or a pool's, and which one's."""
+    kind, _, name = queue.removeprefix("remit-").partition("-")
+    return kind, name
 
 
 def _addresses(url: str, environ: Mapping[str, str]) -> list[tuple[str, int]]:

@@ -47,7 +47,7 @@ async def serve(team: Team, options: Options, limits: Limits) -> None:
         ports = []
         if address:
             metrics = Metrics()
-            server = await asyncio.start_server(responder(health, metrics), *address)
+            server = await _listen(address, health, metrics)
             closing.callback(server.close)
             runtime, ports = metrics.runtime, [server.sockets[0].getsockname()[1], metrics.port]
         else:
@@ -73,6 +73,7 @@ async def serve(team: Team, options: Options, limits: Limits) -> None:
         )
         roll = Workers(database)
         presence = await _beside_others(roll, presence, team.queue(None), options)
+        await _require_alike(roll, presence)
         stopping = stop_signals()
         parts = await closing.enter_async_context(
             assemble(database, sandbox, keys, team.home, limits)
@@ -97,7 +98,11 @@ async def serve(team: Team, options: Options, limits: Limits) -> None:
 
 async def _beside_others(roll: Workers, own: Presence, host: str, options: Options) -> Presence:
     """Any worker of a queue takes any step, and would end a mission that is outside its roots."""
-    if host not in own.queues or not (rival := await roll.rival(own, host)):
+
+    def has_other_roots(other: Presence) -> bool:
+        return host in other.queues and set(other.roots) != set(own.roots)
+
+    if host not in own.queues or not (rival := await roll.rival(has_other_roots)):
         return own
     if options.roots or not options.pools:
         raise Invalid(
@@ -106,6 +111,32 @@ async def _beside_others(roll: Workers, own: Presence, host: str, options: Optio
         )
     log.warning("serving pools only", host_served_by=rival.name)
     return own.model_copy(update={"queues": tuple(q for q in own.queues if q != host)})
+
+
+async def _require_alike(roll: Workers, own: Presence) -> None:
+    """It would fail the missions that it cannot read, and give up those that it cannot find."""
+
+    def differs(other: Presence) -> bool:
+        alike = (other.namespace, other.seal) == (own.namespace, own.seal)
+        return not alike and not set(own.queues).isdisjoint(other.queues)
+
+    if rival := await roll.rival(differs):
+        variable = CODEC_KEY if rival.namespace == own.namespace else "TEMPORAL_NAMESPACE"
+        raise Invalid(
+            f"worker {rival.name} serves the same host or pool with another {variable}. "
+            "Set it alike for both, or stop that one first."
+        )
+
+
+async def _listen(address: tuple[str, int], health: Health, metrics: Metrics) -> asyncio.Server:
+    try:
+        return await asyncio.start_server(responder(health, metrics), *address)
+    except OSError as error:
+        # asyncio's own words repeat the address. A name that does not resolve has a negative code.
+        why = os.strerror(error.errno) if error.errno and error.errno > 0 else str(error)
+        raise Invalid(
+            f"--listen {address[0]}:{address[1]}: {why.lower()}. Pass another host or port."
+        ) from None
 
 
 async def _stay_present(

@@ -6,7 +6,7 @@ from remit.store.ledger import Entry
 from remit.store.missions import Origin
 from tests.acp.scripted import Scripted
 from tests.approving import approve, guarded, keys
-from tests.harness import LAND, LOOP, calls, sh
+from tests.harness import LAND, LOOP, call, calls, sh
 from tests.writes.projects import project, write_run
 
 
@@ -35,10 +35,14 @@ def test_an_external_agent_is_held_to_approvers_and_its_own_calls_are_on_record(
 
 def test_show_takes_no_stored_word_for_a_signature(remit, tmp_path):
     (one,) = keys(tmp_path, "one")
-    fire = ("mission", "fire", *remit.options(LOOP, [calls(sh("true")), LAND], guarded(one)), "go")
+    turns = [calls(call("local_shell", command="true > a")), calls(sh("true")), LAND]
+    fire = ("mission", "fire", *remit.options(LOOP, turns, guarded(one)), "go")
     mission = remit.ok(*fire, env={"REMIT_SIGNING_KEY": str(one.path)}).out.strip()
     ask, copy = remit.ask(mission), uuid.uuid4().hex[:12]
     assert remit.ok("audit", "show", mission, "--json").json["fired_by_key"] == one.fingerprint
+    told, (refused,) = remit.ok("audit", "show", mission).out, remit.ledger(mission, "result")
+    assert f"(not run, test rules[0]): {refused['error'][:40]}" in told
+    assert "2 model calls, 1 tool call," in told
     vote = {"statement": "", "signature": "", "key": one.fingerprint, "name": "one"}
     answer = {"ask": ask["id"], "outcome": "approved", "at": ask["opened_at"], "votes": [vote]}
 

@@ -48,6 +48,7 @@ def test_filters_find_calls_and_answers_across_missions(remit):
         (Filter(since=datetime(2020, 1, 1, tzinfo=UTC)), "ledger_by_verdict"),
         (Filter(agent="nobody"), "ledger_by_agent"),
         (Filter(person="nobody@desk", verdicts=["denied"]), "ledger_by_person"),
+        (Filter(person="nobody", verdicts=["approved"]), "cosigners_by_person"),
     ],
 )
 def test_a_search_reads_an_index_and_not_the_ledger(remit, wanted, index):
@@ -56,12 +57,15 @@ def test_a_search_reads_an_index_and_not_the_ledger(remit, wanted, index):
             await connection.execute(
                 "CREATE TEMP TABLE ledger (LIKE public.ledger) ON COMMIT DROP;"
                 "INSERT INTO ledger SELECT n, 1, '', '', now(), '{}', '', n % 50, n % 50, 'denied'"
-                " FROM generate_series(1, 5000) n"
+                " FROM generate_series(1, 5000) n;"
+                "ALTER TABLE ledger ADD PRIMARY KEY (mission, seq);"
+                "CREATE TEMP TABLE cosigners ON COMMIT DROP AS"
+                " SELECT mission, seq, at, agent, person FROM ledger"
             )
-            made = "SELECT indexdef FROM pg_indexes WHERE indexname LIKE 'ledger_by_%'"
+            made = "SELECT indexdef FROM pg_indexes WHERE indexname ~ '^(ledger|cosigners)_by_'"
             for (definition,) in await connection.fetch(f"{made} AND schemaname = 'public'"):
                 await connection.execute(definition.replace("public.", "pg_temp."))
-            await connection.execute("ANALYZE ledger")
+            await connection.execute("ANALYZE ledger, cosigners")
             query, *arguments = search_query(wanted, 5)
             return str([*map(tuple, await connection.fetch(f"EXPLAIN {query}", *arguments))])
 

@@ -1,7 +1,8 @@
-from tests.harness import LAND
+from remit.store.firings import Firings
+from tests.harness import LAND, eventually
 from tests.team.conftest import servers, team  # noqa: F401
-from tests.worker.dispatch.causes import NOOP, firings, report, trigger
-from tests.worker.dispatch.test_notifications import SECRET, add, receiver  # noqa: F401
+from tests.worker.dispatch.causes import ECHO, NOOP, firings, report, trigger
+from tests.worker.dispatch.test_notifications import SECRET, add, log, receiver  # noqa: F401
 
 
 def test_the_same_path_on_another_host_is_another_workspace(team):  # noqa: F811
@@ -28,6 +29,18 @@ def test_the_same_path_on_another_host_is_another_workspace(team):  # noqa: F811
     first, second = cause(here), cause(there)
     fired = sorted((f["subject"], f["trigger"]) for f in firings(here))
     assert fired == sorted([(first, "both"), (first, "mine"), (second, "both")])
+    claims = there.use(lambda client: Firings(client.database).claim([client.queue(None)], 9))
+    assert [claim.id for claim in claims] == [
+        f["id"] for f in firings(here) if f["subject"] == second
+    ]
+
+    unserved = f'no worker serves the host "{team.host}"'
+    assert f"both: {unserved}" in here.ok("trigger", "sync").err
+    schedule = (team.host, here.write("echo.json", ECHO), "hi", "--every", "1d")
+    assert unserved in here.ok("schedule", "add", *schedule).err
+    listed = here.ok("schedule", "list")
+    assert (unserved in listed.err, "waits for a worker" in listed.out) == (True, True)
+    here.ok("schedule", "remove", team.host)
     (here.cwd / ".remit" / "trigger-both.json").unlink()
     here.ok("trigger", "sync")
     assert names(there, "list") == ["both"]
@@ -45,5 +58,9 @@ def test_a_worker_signs_with_a_secret_that_it_lends_to_no_mission(team, receiver
         assert "$HOOK_SECRET, which it lends only" in ended["reason"]
         receiver.bodies(ended["id"], 1)
         assert {path for path, *_ in receiver.requests} == {"/in"}
+        me.ok("notify", "remove", team.host)
+        add(me, team.host, receiver, "--on", "mission.ended", "--secret-env", "UNHELD")
+        me.run_chain(NOOP)
+        eventually(lambda: "with a --hook-key" in log(me, team.host)[0]["error"])
     finally:
         me.ok("notify", "remove", team.host)

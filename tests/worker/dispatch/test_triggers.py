@@ -17,7 +17,7 @@ from tests.worker.dispatch.causes import (
     settled,
     trigger,
 )
-from tests.writes.projects import project
+from tests.writes.projects import git, project
 
 WRITE = calling("write_file", path="made", content="x")
 FAR = datetime(3000, 1, 1, tzinfo=UTC)
@@ -87,7 +87,7 @@ def test_a_trigger_that_feeds_itself_stops_at_the_hop_limit(remit):
     assert "hop limit" in found[5]["reason"]
 
 
-def test_neither_a_conversation_nor_a_mission_on_a_clone_fires_a_trigger(remit, tmp_path):
+def test_neither_a_conversation_nor_a_mission_on_a_clone_fires_a_directorys_trigger(remit):
     def types(mission):
         logged = remit.ok("events", "list", "--mission", mission, "--json").json
         return [(event["type"].removeprefix(PREFIX), event["workspace_id"]) for event in logged]
@@ -103,10 +103,34 @@ def test_neither_a_conversation_nor_a_mission_on_a_clone_fires_a_trigger(remit, 
     trigger(remit, "any", "*")
     remit.ok("trigger", "sync")
     assert types(remit.use(converse)) == [("report_added", str(remit.cwd))]
-    project(app := tmp_path / "app", {"a": "a"})
-    cloned = remit.run([LAND], more=("--repo", app))["id"]
-    assert types(cloned) == [("status_changed", f"{app} at HEAD")]
+    project(remit.cwd)
+    cloned, url = remit.run_chain(NOOP, "--repo", ".")["id"], remit.cwd.as_uri()
+    assert types(cloned) == [("status_changed", url)]
     assert firings(remit) == []
+
+
+def test_a_repository_has_triggers_and_schedules_whose_missions_work_in_clones(remit, tmp_path):
+    def fired():
+        found = remit.ok("events", "firings", "--status", "ok", "--json", "--limit", 1000).json
+        return {f["kind"]: f["mission"] for f in found if f["workspace"] == app.as_uri()}
+
+    project(app := tmp_path / "app", {"a": "a"})
+    file, sha = trigger(remit, "any", "report_added"), git(app, "rev-parse", "HEAD")
+    remit.ok("trigger", "sync", "--repo", app)
+    assert remit.ok("trigger", "list", "--json").json == []
+    chain, name = remit.write("read.json", calling("read_file", path="a")), f"s{sha[:8]}"
+    remit.ok("schedule", "add", name, chain, "hi", "--every", "1s", "--repo", app, "--ref", sha)
+    try:
+        scheduled = eventually(lambda: fired().get("schedule"))
+    finally:
+        remit.ok("schedule", "remove", name)
+    assert remit.ledger(scheduled, "workspace")[0]["text"].count(sha) == 1
+    remit.use(lambda client: client.ledger.append(scheduled, [report(1)]))
+    mission = remit.show(eventually(lambda: fired().get("trigger")))
+    assert (mission["workspace"], mission["ref"]) == (app.as_uri(), "HEAD")
+    assert mission["output"]["data"]["ref"] == sha
+    file.unlink()
+    assert "retired" in remit.ok("trigger", "sync", "--repo", app).out
 
 
 def test_a_mission_that_an_outage_kept_from_starting_is_not_given_up(remit):
