@@ -5,6 +5,7 @@ from temporalio import activity
 from remit.activities.enlisting import read_terms
 from remit.activities.limits import Unserved
 from remit.activities.pinned import PinnedMissions
+from remit.activities.redaction import Redactor
 from remit.activities.requests import mission_id
 from remit.definitions.terms import Terms
 from remit.policies.compute import Answerers, Cap, answerers_of
@@ -29,11 +30,13 @@ class Admitted(Frozen):
 
 
 class Admission:
-    def __init__(self, missions: Missions, pinned: PinnedMissions) -> None:
-        self._missions, self._pinned = missions, pinned
+    def __init__(self, missions: Missions, pinned: PinnedMissions, redactor: Redactor) -> None:
+        self._missions, self._pinned, self._redactor = missions, pinned, redactor
 
     @activity.defn
     async def admit(self, application: Application) -> Admitted:
+        if application.terms:
+            await self._missions.redact_intent(mission_id(), self._redactor.redact)
         if not self._pinned.limits:  # the embedded stack, whose one user holds the key
             return Admitted()
         if not application.running and (refusal := await self._refusal(application.terms)):

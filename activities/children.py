@@ -65,7 +65,8 @@ class Children:
         elif output := await self._news(child):
             return output
         parent = await self._missions.get(self._parent.id)
-        origin = Origin(intent=intent[:1000], fired_by=parent.fired_by, hop=parent.hop)
+        short = intent if len(intent) < 1000 else f"{intent[:999]}…"
+        origin = Origin(intent=short, fired_by=parent.fired_by, hop=parent.hop)
         charter = self._charter(*await self.role(agent, policy))
         opening = await enlist(self._missions, child, charter, origin, intent)
         keywords = tuple(keywords_of(charter, origin).items())

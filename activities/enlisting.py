@@ -1,7 +1,9 @@
 """Puts a mission in the store, whoever fires it: a person, a parent, a trigger or a schedule."""
 
+import re
 from typing import Any
 
+from remit.activities.redaction import roughly_redacted
 from remit.activities.requests import Opening, Ref, type_of
 from remit.definitions.chain import Chain
 from remit.definitions.charter import Charter
@@ -23,6 +25,9 @@ async def enlist(
     """
     terms = await read_terms(missions, charter)
     ref, item = _first_value(value)
+    # A secret that was cut short is no longer known for one. `admit` redacts the rest.
+    intent = roughly_redacted(re.sub(r"[!-~]{8,}…$", "…", origin.intent))
+    origin = origin.model_copy(update={"intent": intent})
     await missions.add(mission, Card.of(charter, origin), charter, item)
     return Opening(terms=terms, input=ref)
 

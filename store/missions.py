@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from typing import Any, Literal, Self
 
@@ -115,6 +115,16 @@ class Missions:
                 *(mission, charter.fired_at, sha256(body), card.model_dump_json(), ancestors),
             ):
                 await connection.execute(*append_arguments(mission, [fired], [first]))
+
+    async def redact_intent(self, mission: str, redact: Callable[[str], str]) -> None:
+        """On its card. The input that the agent gets stays whole."""
+        for (stored,) in await self._database.fetch(
+            "SELECT card FROM missions WHERE id = $1", mission
+        ):
+            card = json.loads(stored)
+            if (intent := redact(card["intent"])) != card["intent"]:
+                query = "UPDATE missions SET card = $2 WHERE id = $1"
+                await self._database.fetch(query, mission, json.dumps(card | {"intent": intent}))
 
     async def end(
         self,

@@ -105,7 +105,7 @@ async def assemble(
     writes = WriteRuns(database, pinned, sandbox, journal, redactor, home.checkouts)
     holder = Holder(database, ledger, pinned, sandbox, journal, seat, release)
     activities: list[Callable[..., Any]] = [
-        Admission(missions, pinned).admit,
+        Admission(missions, pinned, redactor).admit,
         tools.call_tool,
         models.call_model,
         agents.prompt_agent,

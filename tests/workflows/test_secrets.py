@@ -60,10 +60,13 @@ def test_no_planted_key_reaches_the_ledger_the_log_an_export_or_temporal(remit):
     ]
     chain = {**LOOP, "description": f"calls with {KEYS['chain']}"}
     policy = {"rules": [{"tool": "read_file", "action": "allow"}]}
-    fire = (*remit.options(chain, turns, policy), f"deploy with {KEYS['intent']}")
+    scanned = "dop_v1_" + hashlib.sha256(b"known only to the scanner").hexdigest()
+    fire = (*remit.options(chain, turns, policy), f"deploy with {KEYS['intent']} or {scanned}")
     mission = remit.ok("mission", "fire", *fire, "--var", f"k={KEYS['variable']}").out.strip()
 
     ask = remit.ask(mission)
+    card = remit.ok("mission", "show", mission, "--json").json
+    assert card["intent"] == "deploy with [redacted] or [redacted]"
     edit = json.dumps({"path": "notes", "content": KEYS["edit"]})
     assert "holds a credential" in remit.respond(ask, "--approve", "--args", edit).err
     for answer in (
@@ -88,6 +91,7 @@ def test_no_planted_key_reaches_the_ledger_the_log_an_export_or_temporal(remit):
     kept = {
         "ledger": json.dumps([remit.ledger(each) for each in missions]),
         "log": "".join(log.read_text() for log in remit.home.rglob("worker*.log")),
+        "list": remit.ok("mission", "list", "--json").out,
         "export": "".join(exports),
         "audit show": "".join(remit.ok("audit", "show", each, "--json").out for each in missions),
         "files": remit.ok("audit", "show", mission, "--files").out,
