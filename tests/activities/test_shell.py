@@ -126,6 +126,12 @@ async def test_the_preview_shows_all_that_an_approval_covers(make_context, works
     )
 
 
+async def test_the_preview_of_a_line_that_an_allowlist_rewrote_is_quoted_once(make_context):
+    context = make_context(argv=("bash", "-c", "'sh' 'work.sh'"))
+    shown = await SHELL.preview(SHELL.arguments(command="sh work.sh", shell=True), context)
+    assert shown.summary == "'sh' 'work.sh'"
+
+
 async def test_the_preview_names_the_envelopes_hosts_and_quotes_an_argv(make_context):
     context = make_context({"network": {"hosts": ["a.test", "*.b.test"]}})
     shown = await SHELL.preview(SHELL.arguments(command="rm", args=["a b"]), context)

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import socket
+import threading
 
 from tests.harness import ASK_ALL, LAND, Terminal, alive, calls, eventually, processes_with, sh
 
@@ -39,6 +40,16 @@ def test_a_waiting_mission_goes_on_after_down_though_its_port_and_pids_were_take
         assert own.respond(ask, "--approve").code == 0
         assert own.wait(mission)["status"] == "landed"
     assert own.ok("status", "--json").json["temporal"]["address"] != address
+
+
+def test_temporal_keeps_a_port_that_its_dying_server_still_holds(own):
+    home = own.stack.home
+    home.create()
+    own.stack.temporal.choose_port()
+    dying = socket.create_server(("127.0.0.1", port := home.temporal_port))
+    threading.Timer(0.1, dying.close).start()
+    own.stack.temporal.choose_port()
+    assert home.temporal_port == port
 
 
 def test_a_home_with_a_long_and_odd_path_works_and_deleting_it_ends_the_stack(tmp_path):

@@ -38,7 +38,7 @@ class Daemon:
     ) -> None:
         with self._record.open("a") as record:
             # The children of one that was killed take a moment to notice.
-            if not _eventually(lambda: _lock(record.fileno(), fcntl.LOCK_EX), 30):
+            if not eventually(lambda: _lock(record.fileno(), fcntl.LOCK_EX), 30):
                 raise Unavailable(
                     f"processes of an earlier {self.name} still hold {self._record}. End them."
                 )
@@ -58,7 +58,7 @@ class Daemon:
                 )
 
     def wait_until(self, ready: Callable[[], object]) -> None:
-        if not _eventually(lambda: not self._locked() or ready(), _START_S) or not self.pid:
+        if not eventually(lambda: not self._locked() or ready(), _START_S) or not self.pid:
             said = self.log.read_text(errors="replace").strip().splitlines()[-1:]
             raise Unavailable(f"{self.name} did not start: {''.join(said)[:500]} (see {self.log})")
 
@@ -69,7 +69,7 @@ class Daemon:
             if pid := self.pid:
                 with suppress(ProcessLookupError):
                     os.kill(pid, number)
-                _eventually(lambda: not self._locked(), patience)
+                eventually(lambda: not self._locked(), patience)
         return running
 
     def _locked(self) -> bool:
@@ -88,7 +88,7 @@ def _lock(descriptor: int, mode: int) -> bool:
     return True
 
 
-def _eventually(condition: Callable[[], object], seconds: float) -> bool:
+def eventually(condition: Callable[[], object], seconds: float) -> bool:
     deadline = time.monotonic() + seconds
     while not condition():
         if time.monotonic() > deadline:

@@ -10,13 +10,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from remit.worker.stack import programs
-from remit.worker.stack.daemons import Daemon
+from remit.worker.stack.daemons import Daemon, eventually
 from remit.worker.stack.home import Home
 from remit.worker.stack.programs import Unavailable
 
 _ENVIRONMENT = {"PATH": "/usr/bin:/bin", "LC_ALL": "C", "TEMPORAL_VERSION_CHECK_DISABLED": "1"}
 # Below those that Linux lends to outgoing connections, one of which could take it at any moment.
 _PORTS = range(20000, 32000)
+_LETTING_GO_S = 3
 _TEMPORAL_SETTINGS = (
     # By default the server looks for new tasks 20 times a second, which is most of a step's time.
     "history.transferProcessorMaxPollRPS=10000",
@@ -85,10 +86,11 @@ class Temporal(Daemon):
 
     def choose_port(self) -> None:
         """The same as before if it is free, so that running clients find the server again."""
-        for port in filter(None, (self._home.temporal_port, *random.sample(_PORTS, 100))):
-            with suppress(OSError), socket.create_server(("127.0.0.1", port)):
-                break
-        else:
+        before = self._home.temporal_port
+        # A server that was killed has no pid a moment before its last thread lets go of the port.
+        if before and eventually(lambda: _is_free(before), _LETTING_GO_S):
+            return
+        if not (port := next(filter(_is_free, random.sample(_PORTS, 100)), None)):
             raise Unavailable("no port on 127.0.0.1 is free for Temporal")
         self._home.save("temporal.port", str(port).encode())
 
@@ -109,6 +111,12 @@ class Temporal(Daemon):
     def shut_down(self) -> bool:
         # It has synced all that it acknowledged, so there is no need to wait long.
         return self.stop(3)
+
+
+def _is_free(port: int) -> bool:
+    with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+        return True
+    return False
 
 
 def _unprivileged() -> list[str | Path]:

@@ -89,7 +89,7 @@ async def run(args: Command, context: Context) -> Output:
 
 async def preview(args: Command, context: Context) -> Preview:
     seconds, job = _seconds(args.timeout), await _job(args, replace(context, approved=True))
-    line = job.argv[2] if args.shell and not context.argv else shlex.join(job.argv)
+    line = job.argv[2] if args.shell else shlex.join(job.argv)
     facts = [
         f"Run {'by bash' if args.shell else 'with no shell'} in {shown(job.cwd)}, "
         f"for at most {format_duration(seconds)}.",
