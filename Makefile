@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo test test-agents test-long lint bench schemas pins
+.PHONY: install demo test test-agents test-long chaos recording lint bench schemas pins
 
 install: $(INSTALLED)
 
@@ -25,6 +25,14 @@ test-agents: install
 
 test-long: install
 	$(BIN)/python -m pytest -m long
+
+# 200 missions under random faults. `test` has a short round.
+chaos: install
+	$(BIN)/python -m tests.chaos $(if $(SEED),--seed $(SEED))
+
+# Once for each release. See docs/faults.md.
+recording: install
+	$(BIN)/python -m tests.upgrades
 
 lint: install
 	$(BIN)/ruff check .
