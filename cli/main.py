@@ -13,7 +13,9 @@ from remit.cli.options import require_utf8
 from remit.cli.outages import outage
 from remit.cli.runner_log import defuse_output
 from remit.cli.text import one_line, say, tell
-from remit.policies.problems import Invalid
+from remit.policies.problems import Invalid, Problem
+
+_PROBLEMS = 20
 
 # Each with its module in `commands/`, and the function or group there.
 _COMMANDS = {
@@ -75,6 +77,16 @@ def _remit(
     """Run AI agents unattended, and answer for what they did."""
 
 
+def _all_of(first: Problem, *others: Problem) -> str:
+    """In one line, with no pointer to `vet`: it reads neither a pipe nor every kind of file."""
+    told = [str(first)]
+    for other in others[: _PROBLEMS - 1]:
+        same = other._replace(file=f"line {other.line}" if other.line else "", line=0)
+        told.append(str(same if other.file == first.file else other))
+    rest = len(others) + 1 - len(told)
+    return " | ".join(told) + f" | and {rest} more" * bool(rest)
+
+
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
@@ -83,9 +95,7 @@ def main() -> None:
         require_utf8(*sys.argv[1:])
         _app("".join(sys.argv[1:2]))(prog_name="remit")
     except Invalid as invalid:
-        first, *others = invalid.problems
-        more = f" ({len(others)} more: see `remit vet {first.file}`)" if others else ""
-        tell(one_line(f"{first}{more}"))
+        tell(one_line(_all_of(*invalid.problems)))
         sys.exit(2)
     except BrokenPipeError:
         os._exit(128 + signal.SIGPIPE)

@@ -23,6 +23,7 @@ class Change(Frozen):
     old_mode: str = ""
     mode: str = ""
     binary: bool = False
+    gitignored: bool = False
 
 
 class Findings(Frozen):
@@ -35,6 +36,8 @@ class Findings(Frozen):
     flagged: tuple[str, ...] = ()
     redacted: tuple[str, ...] = ()
     """The files whose name or changed lines redaction altered."""
+    redacted_at: tuple[str, ...] = ()
+    """Each of those lines and names, for people."""
     left_out: tuple[str, ...] = ()
     """Each a path, and why."""
     notes: tuple[str, ...] = ()

@@ -35,7 +35,8 @@ class Capture:
 
     def run(self) -> tuple[Findings, bytes]:
         """Raises `TooLarge`."""
-        changes = self._read(self._within_limits(self._candidates()))
+        candidates = self._candidates()
+        changes = self._read(self._within_limits(candidates))
         gone = (self._before.keys() & self._tracked.keys()) - self._now.keys()
         changes |= dict.fromkeys(gone)
         tree, unheld = "", set[str]()
@@ -57,22 +58,24 @@ class Capture:
         style = ("-c", "core.quotePath=false", *_DIFF, "-p", "--full-index")
         whole = self._git(*style, self._base, tree, limit=MAX_BYTES)
         sections = patches.redacted(whole, self._git, self._without_secrets)
-        listed, redacted, ahead = [], [], iter(sections)
+        listed, redacted, ahead = [], dict[str, list[str]](), iter(sections)
         for change in rows:
             # A file that becomes a link, or the reverse, is a deletion and an addition.
             parts = list(islice(ahead, 2 if change.status == "type" else 1))
             path, binary = self._text(change.path), any(part.is_binary for part in parts)
             shown = {"path": path, "old_path": self._text(change.old_path), "binary": binary}
+            shown["gitignored"] = candidates.get(change.path, False)
             listed.append(change.model_copy(update=shown))
-            if any(part.altered for part in parts):
-                redacted.append(path)
+            if places := [f"{place} of {path}" for part in parts for place in part.altered]:
+                redacted[path] = places
             if any(part.narrowed for part in parts):
                 self._notes.append(f"Unchanged lines of {change.path} with a secret are not shown.")
         found |= {
             "tree": tree,
             "files": tuple(change.path for change in listed),
             "changes": listed,
-            "redacted": redacted,
+            "redacted": tuple(redacted),
+            "redacted_at": [place for places in redacted.values() for place in places],
             "notes": self._shown(self._notes[:_LISTED]),
         }
         return Findings(**found), b"".join(part.header + part.hunks for part in sections)
@@ -104,6 +107,9 @@ class Capture:
             installed = path in ignored and (path in self._set_up or path.startswith(made))
             if forgotten or installed:
                 self._leave_out([path], "set-up output")
+            elif path in ignored and snapshots.follow(self._top, path) is None:
+                # A link that leads through this one leads out too, so none of those lands either.
+                self._leave_out([path], "gitignored link that leads out")
             elif path in ignored and 0 in self._content(path, SNIFFED):
                 self._leave_out([path], "gitignored binary")
             else:

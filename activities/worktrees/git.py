@@ -98,6 +98,8 @@ class Git:
                     timeout=_SECONDS,
                 )
             except (OSError, subprocess.TimeoutExpired) as error:
+                if not os.path.isdir(self.cwd):
+                    raise GitError(f"{self.cwd} is gone. If it was moved, move it back") from None
                 raise GitError(f"git cannot run: {error}") from None
             if done.returncode not in (0, lenient):
                 said = " ".join(done.stderr[-2000:].decode(errors="replace").split())

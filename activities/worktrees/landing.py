@@ -7,14 +7,16 @@ from remit.activities.worktrees.git import Git, GitError
 from remit.store.reviews import Review
 
 _SUBJECT = 72
+NOBODY = "remit <remit@localhost>"
+"""Who commits where git has no identity."""
 
 
 class BranchExists(Exception):
     pass
 
 
-def land(user: Git, review: Review, patch: bytes) -> str:
-    """Returns the commit. One that an interrupted landing left on the branch counts."""
+def check(user: Git, review: Review) -> str:
+    """Raises what is in a landing's way. Returns the commit of one that was interrupted."""
     if commit := landed_already(user, review):
         return commit
     ref = f"refs/heads/{review.branch}"
@@ -23,6 +25,14 @@ def land(user: Git, review: Review, patch: bytes) -> str:
             raise BranchExists(taken.removeprefix("refs/heads/"))
     if not _commit_at(user, review.base):
         raise GitError(f"the base commit {review.base[:12]} is no longer in the repository")
+    return ""
+
+
+def land(user: Git, review: Review, patch: bytes) -> str:
+    """Returns the commit. One that an interrupted landing left on the branch counts."""
+    if commit := check(user, review):
+        return commit
+    ref = f"refs/heads/{review.branch}"
     with tempfile.TemporaryDirectory(prefix="remit-") as scratch:
         git = Git.private(user.program, Path(scratch, "git")).create(review.base).borrowing(user)
         # The base may be the edge of a shallow clone, and nothing behind it is needed.
@@ -60,6 +70,13 @@ def committer(user: Git, commit: str) -> str:
     return user.line("log", "-1", "--no-show-signature", "--format=%cn <%ce>", commit)
 
 
+def identity(user: Git, role: str = "AUTHOR") -> str:
+    try:
+        return user.line("var", f"GIT_{role}_IDENT").rpartition(">")[0] + ">"
+    except GitError:
+        return NOBODY
+
+
 def _commit_at(user: Git, name: str) -> str:
     return user.line("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}", lenient=True)
 
@@ -67,10 +84,7 @@ def _commit_at(user: Git, name: str) -> str:
 def _identities(user: Git) -> dict[str, str]:
     variables: dict[str, str] = {}
     for role in ("AUTHOR", "COMMITTER"):
-        try:
-            name, _, email = user.line("var", f"GIT_{role}_IDENT").rpartition(">")[0].partition("<")
-        except GitError:
-            name, email = "remit", "remit@localhost"
+        name, _, email = identity(user, role).removesuffix(">").partition("<")
         variables |= {f"GIT_{role}_NAME": name.strip(), f"GIT_{role}_EMAIL": email}
     return variables
 

@@ -20,8 +20,8 @@ class Section(NamedTuple):
 
     header: bytes
     hunks: bytes
-    altered: bool = False
-    """A secret is out of its name or of a changed line, so it is not what the agent did."""
+    altered: tuple[str, ...] = ()
+    """Where a secret is out of its name or of a changed line, so it is not what the agent did."""
     narrowed: bool = False
     """It does not quote the unchanged lines that hold a secret. Its effect is the same."""
 
@@ -47,6 +47,10 @@ class _Line(NamedTuple):
     new: int
     """How many lines of each blob come before it."""
     had_secret: bool
+
+    @property
+    def place(self) -> str:
+        return f"removed line {self.old + 1}" if self.sign == b"-" else f"line {self.new + 1}"
 
     @property
     def is_quoted(self) -> bool:
@@ -75,7 +79,8 @@ def _with_clean_names(part: Section, redact: Callable[[bytes], bytes]) -> Sectio
     # By line, so that no blob's id passes for a key.
     rows = (row if _INDEX.match(row) else redact(row) for row in part.header.split(b"\n"))
     header = b"\n".join(rows)
-    return part._replace(header=header, altered=part.altered or header != part.header)
+    name = ("the name",) * (header != part.header)
+    return part._replace(header=header, altered=(*name, *part.altered))
 
 
 def _with_clean_hunks(part: Section, secretive: Mapping[str, list[bytes]]) -> Section:
@@ -83,10 +88,11 @@ def _with_clean_hunks(part: Section, secretive: Mapping[str, list[bytes]]) -> Se
     if not (old or new):
         return part
     lines = list(_lines(part.hunks, old, new))
-    signs = {line.sign for line in lines if line.had_secret}
+    secret = [line for line in lines if line.had_secret]
     runs = (list(run) for quoted, run in groupby(lines, lambda line: line.is_quoted) if quoted)
     hunks = b"".join(_hunk(run) for run in runs if any(line.sign != b" " for line in run))
-    return Section(part.header, hunks, bool(signs - {b" "}), b" " in signs)
+    altered = tuple(line.place for line in secret if line.sign != b" ")
+    return Section(part.header, hunks, altered, len(altered) < len(secret))
 
 
 def _lines(hunks: bytes, old: list[bytes] | None, new: list[bytes] | None) -> Iterator[_Line]:

@@ -36,6 +36,7 @@ from remit.store.reviews import UNDECIDED, Findings, Review, Reviews, State, has
 
 SETUP_S = 3600
 _SETUP_BYTES = 32 << 10
+_SETUP_TAIL = 700
 _CAPTURE_ATTEMPTS = 3
 _KEEPING = ("too-large", "unreadable")
 """After these refusals the worktree is the only copy of the work, and stays until a discard."""
@@ -161,7 +162,10 @@ class WriteRuns:
         notes = [Entry(key=f"worktree/{key}/output", kind="print", data=data)] * bool(output)
         notes.append(self._entry(f"{key}/ended", f"set-up ended: {ended}"))
         await self._journal.note(mission.id, notes)
-        last = output.rpartition("\n")[2][-300:]
+        # The last line is seldom the cause: it tends to say where a log is.
+        last = " | ".join(filter(None, map(str.strip, output.splitlines())))
+        if len(last) > _SETUP_TAIL:
+            last = f"…{last[-_SETUP_TAIL:]}; `remit mission watch {mission.id}` shows the rest"
         return f"{ended}: {last}".removesuffix(": ") if done.exit_code or done.timed_out else ""
 
     async def _capture(self, worktree: Worktree) -> tuple[Findings, bytes]:

@@ -67,10 +67,7 @@ def add(
         "model_hosts": model_host,
         "profile": profile,
     }
-    try:
-        agent = ExternalAgent(name=name, config=Document("", "", given).parse(RunConfig))
-    except Invalid as invalid:
-        raise Invalid(invalid.problems[0]) from None  # there is no file to vet for the rest
+    agent = ExternalAgent(name=name, config=Document("", "", given).parse(RunConfig))
     with_remit(lambda remit: add_entry(remit.external_agents, agent, "agent"))
     if source:
         tell(one_line(f"It takes the place of {source.path}."))
@@ -144,6 +141,14 @@ def check(
 
 
 def _find(name: str) -> "ExternalAgent":
+    from remit.definitions.drivers import DRIVERS
+
+    if name in DRIVERS:
+        raise Invalid(
+            f"{name} is a built-in headless driver, which only a write run starts. `remit config "
+            f"set headless-drivers {name}` switches it on, and `remit write run {name} --task "
+            "TEXT` tries it."
+        )
     agents = {agent.name: agent for agent in registered_agents()}
     if name in agents:
         return agents[name]

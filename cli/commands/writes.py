@@ -105,8 +105,8 @@ def review(
     if as_json:
         text = found.patch.decode(errors="backslashreplace")
         say_json(terminal.as_data(found.review) | {"patch": text})
-    elif patch and not sys.stdout.isatty():
-        sys.stdout.buffer.write(found.patch)
+    elif patch and not (found.patch and sys.stdout.isatty()):
+        raise typer.Exit(terminal.write_patch(found))
     else:
         terminal.show(found.lines)
         if found.review.state == "pending":
@@ -131,7 +131,7 @@ def apply(
     with _refusals():
         found = with_remit(lambda remit: reading.read(remit, run))
         deciding.check(found.review, found.patch, allow_flagged)
-        typed, whole = terminal.ask(found), found.review.id
+        typed, whole = terminal.ask(found, deciding.foresee(found.review)), found.review.id
         landed = with_remit(lambda remit: deciding.apply(remit, whole, typed, allow_flagged))
     say(one_line(f"landed as {landed.commit[:12]} on {landed.branch} in {landed.repository}"))
 
@@ -161,6 +161,6 @@ def _refusals() -> Iterator[None]:
     except Refused as refused:
         tell(one_line(f"refused, {refused}"))
         raise typer.Exit(1) from None
-    except Cancelled:
-        tell("cancelled: that is not how the hash starts. The patch still waits.")
+    except Cancelled as why:
+        tell(f"cancelled: {why}. The patch still waits.")
         raise typer.Exit(1) from None

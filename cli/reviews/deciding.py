@@ -2,7 +2,8 @@
 
 import asyncio
 import shutil
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Literal
 
 from remit.activities.worktrees import landing
@@ -29,11 +30,11 @@ class Refused(Exception):
 
 
 class Cancelled(Exception):
-    """What was typed is not how the hash starts."""
+    """What was typed is not how the hash starts, or nothing was."""
 
 
 def check(review: Review, patch: bytes, allow_flagged: bool) -> None:
-    """Raises the refusals that are known before anyone is asked to type."""
+    """Raises the refusals that the review itself gives."""
     if review.state != "pending":
         raise _not_pending(review)
     if hash_of(patch) != review.hash:
@@ -45,21 +46,24 @@ def check(review: Review, patch: bytes, allow_flagged: bool) -> None:
         raise Refused("flagged", why)
 
 
+def foresee(review: Review) -> str:
+    """Raises those that the repository gives, before anyone types. Returns the commit's author."""
+    with _as_refusals(review):
+        landing.check(git := _git(review), review)
+    return landing.identity(git)
+
+
 async def apply(remit: Remit, run: str, typed: str, allow_flagged: bool = False) -> Review:
     """`run` is a whole id. `typed` must come from a person who was shown the review."""
     async with Reviews(remit.database).hold(run) as held:
         review = held.review
         check(review, held.patch, allow_flagged)
         if typed.strip().lower() != hash_of(held.patch).partition(":")[2][:PREFIX_DIGITS]:
-            raise Cancelled
-        try:
+            raise Cancelled(
+                "that is not how the hash starts" if typed.strip() else "nothing landed"
+            )
+        with _as_refusals(review):
             commit = await asyncio.to_thread(landing.land, _git(review), review, held.patch)
-        except landing.BranchExists as taken:
-            why = f"the repository has a branch {taken}. Rename it, and apply again."
-            raise Refused("branch-exists", why) from None
-        except GitError as error:
-            why = f"{error}. The patch is kept: `remit write review {run} --patch` prints it."
-            raise Refused("apply-failed", why) from None
         review = await held.land(commit, whoami())
     await _tell_workflow(remit, review)
     return review
@@ -77,6 +81,18 @@ async def discard(remit: Remit, run: str) -> Review:
     if landed:
         raise _not_pending(review)
     return review
+
+
+@contextmanager
+def _as_refusals(review: Review) -> Iterator[None]:
+    try:
+        yield
+    except landing.BranchExists as taken:
+        why = f"the repository has a branch {taken}. Rename it, and apply again."
+        raise Refused("branch-exists", why) from None
+    except GitError as error:
+        why = f"{error}. The patch is kept: `remit write review {review.id} --patch` prints it."
+        raise Refused("apply-failed", why) from None
 
 
 def _unrecorded_landing(review: Review) -> tuple[str, str] | None:

@@ -12,6 +12,7 @@ from remit.store.missions import Mission
 from remit.store.reviews import UNDECIDED, Change, Review, Reviews, State, hash_of
 from remit.workflows.names import REVIEW_WORKFLOW
 
+ALTERED = "The stored patch is not the one that was hashed."
 _SALVAGE = timedelta(minutes=1)
 
 Style = Literal["plain", "warning", "file", "hunk", "added", "removed"]
@@ -55,7 +56,7 @@ async def read(remit: Remit, prefix: str) -> Reading:
     patch = await Reviews(remit.database).patch(review.id)
     facts, text = summary(review), patch.decode(errors="backslashreplace")
     if patch and hash_of(patch) != review.hash:
-        facts.append(Line("The stored patch is not the one that was hashed.", "warning"))
+        facts.append(Line(ALTERED, "warning"))
     paths = "".join(change.path + change.old_path for change in review.changes)
     shown = visible(text)
     if shown.encode() != patch or one_line(paths) != paths:
@@ -121,23 +122,27 @@ def obstacle(review: Review) -> tuple[Literal["redacted", "binary"], str] | None
     """The refusal that no option lifts, by name, and its cause."""
     if review.redacted:
         return "redacted", (
-            f"a secret was taken out of {named(review.redacted)}, "
-            "so the patch is no longer what the agent wrote."
+            f"a secret was taken out of {named(review.redacted_at, 10)}, so the patch is no "
+            "longer what the agent wrote. Discard it and run again, asking for a placeholder such "
+            f"as <your-key>, or mend what `remit write review {review.id} --patch` prints by hand."
         )
     if binary := tuple(change.path for change in review.changes if change.binary):
-        return "binary", f"it changes {named(binary)}, which nobody can read in a diff."
+        return "binary", (
+            f"it changes {named(binary)}, which nobody can read in a diff. "
+            "Discard it and run again, asking the agent to leave binary files alone."
+        )
     return None
 
 
-def named(paths: tuple[str, ...]) -> str:
-    return ", ".join(paths[:5]) + (f" and {len(paths) - 5} more" if len(paths) > 5 else "")
+def named(paths: tuple[str, ...], most: int = 5) -> str:
+    return ", ".join(paths[:most]) + f" and {len(paths) - most} more" * (len(paths) > most)
 
 
 def _described(change: Change) -> str:
     moved = f"{change.old_path} -> " if change.old_path else ""
     kinds = {"100755": "executable", "120000": "symlink", "160000": "submodule"}
     before, after = (kinds.get(mode, "file") for mode in (change.old_mode, change.mode))
-    marks = ["binary"] * change.binary
+    marks = ["binary"] * change.binary + ["gitignored"] * change.gitignored
     if change.old_mode and change.mode and before != after:
         marks.append(f"{before} -> {after}")
     elif change.mode in kinds:

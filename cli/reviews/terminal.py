@@ -7,13 +7,14 @@ import termios
 from collections.abc import Iterable
 from typing import Any
 
+from remit.activities.worktrees.landing import NOBODY
 from remit.cli import running
 from remit.cli.client import Remit
 from remit.cli.orders import Order
 from remit.cli.reviews import deciding, reading
 from remit.cli.reviews.reading import Line
 from remit.cli.text import one_line, say, say_json, tell
-from remit.store.reviews import Review, Reviews
+from remit.store.reviews import Review, Reviews, hash_of
 
 _COLOURS = {"warning": "1;33", "file": "1", "hunk": "36", "added": "32", "removed": "31"}
 
@@ -41,14 +42,34 @@ async def listed(remit: Remit, everything: bool) -> list[Review]:
     return await reading.pending(remit)
 
 
-def ask(found: reading.Reading) -> str:
+def write_patch(found: reading.Reading) -> int:
+    """The stored bytes, and on stderr whatever keeps them from being the agent's work."""
+    review = found.review
+    if not found.patch:
+        why = {"empty": "the agent changed nothing.", "discarded": f"{review.by} discarded it."}
+        tell(one_line(f"run {review.id} has no patch: {why.get(review.state, review.refusal)}"))
+        return 1
+    sys.stdout.buffer.write(found.patch)
+    if review.redacted:
+        places = reading.named(review.redacted_at, 10)
+        tell(one_line(f"This is not what the agent wrote: a secret was taken out of {places}."))
+    if binary := tuple(change.path for change in review.changes if change.binary):
+        tell(one_line(f"The patch lacks the binary content of {reading.named(binary)}."))
+    if altered := hash_of(found.patch) != review.hash:
+        tell(reading.ALTERED)
+    return int(altered)
+
+
+def ask(found: reading.Reading, author: str) -> str:
     """Shows the review, and returns what the person then types."""
     review = found.review
     show(found.lines)
     say("")
     if review.flagged:
         show([Line(one_line(f"Flagged: {reading.named(review.flagged)}"), "warning")])
-    say(f"This lands {review.hash} on the new branch {review.branch}.")
+    if author == NOBODY:
+        show([Line("git has no identity here. Set user.name and user.email for yours.", "warning")])
+    say(one_line(f"This lands {review.hash} on the new branch {review.branch}, as {author}."))
     # What was typed before the patch was shown is no answer to it.
     termios.tcflush(sys.stdin, termios.TCIFLUSH)
     try:

@@ -26,6 +26,9 @@ def test_an_agent_is_added_as_typed_listed_disabled_enabled_and_removed(remit, n
     assert (stored["pass_env"], stored["env"]) == (["MY_KEY"], {"LEVEL": "a=b"})
     assert stored["login_paths"] == ["~/.a"]
     assert "is taken" in remit("agent", "add", name, "--", "other").err
+    faulty = b'{"transport": "stdio", "command": "x",\n"one": 1,\n"two": 2,\n"three": 3}'
+    (told,) = remit("agent", "edit", name, "--config-file", "-", stdin=faulty).err.splitlines()
+    assert re.search('input:2: .*"one".* line 3: .*"two".* line 4: .*"three"', told)
 
     def listed():
         return {a["name"]: a["enabled"] for a in remit.ok("agent", "list", "--json").json}
@@ -51,6 +54,7 @@ def test_an_agent_is_added_as_typed_listed_disabled_enabled_and_removed(remit, n
         (["add", "codex-cli", "--", "x"], "belongs to an agent of remit's own"),
         (["add", "a/b", "--", "x"], "cannot be a name"),
         (["add", "a", "--env", "MY_TOKEN=abc", "--", "x"], "is a credential"),
+        (["check", "claude-cli"], "is a built-in headless driver"),
         (["disable", "reviewer"], "is no external agent"),
     ],
 )

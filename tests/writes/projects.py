@@ -100,12 +100,9 @@ def land(remit, run, *more):
     return shown
 
 
-def refused(remit, run, reason, *more, asks=False):
+def refused(remit, run, reason, *more, saying=""):
     before = branches(remit.cwd)
-    if asks:
-        screen = apply(remit, run, *more)[1]
-    else:
-        screen = Screen(remit, "write", "apply", run["id"], *more)
-    screen.expect(f"refused, {reason}: ")
+    screen = Screen(remit, "write", "apply", run["id"], *more)
+    screen.expect(f"refused, {reason}: {saying}")
     assert screen.process.wait() == 1
     assert branches(remit.cwd) == before

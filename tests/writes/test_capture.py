@@ -78,6 +78,7 @@ def test_the_landed_tree_is_the_agents_byte_for_byte(tmp_path, init):
     wanted = {"new": "renamed", "run": "mode", "gone": "deleted", "kind": "type", "x.log": "added"}
     assert wanted.items() <= statuses.items()
     assert not any(change.binary for change in found.changes)
+    assert [change.path for change in found.changes if change.gitignored] == ["x.log"]
     assert (found.flagged, found.redacted, found.left_out) == ((), (), ())
 
 
@@ -183,12 +184,24 @@ def test_a_binary_is_left_out_only_if_it_is_gitignored(tmp_path):
         "ln -s ../run/a.txt x",
         "mkdir d; ln -s .. d/up; ln -s d/up/.. x",
         "ln -s nowhere/../../y x",
+        "echo hidden > .gitignore; ln -s /etc hidden; ln -s hidden/hostname x",
+        "echo '*' > .gitignore; mv a.txt b.txt; ln -s /etc/hostname a.txt; ln -s a.txt x",
     ],
 )
 def test_a_link_that_leads_out_leaves_no_patch(tmp_path, line):
     run = Run(tmp_path, {"a.txt": "one\n"})
     found = run.capture(f"echo two > a.txt; {line}")
-    assert (found.refusal, run.patch) == ("symlink: x leads out of the worktree.", b"")
+    link = "a.txt" if "mv a.txt" in line else "x"  # what is tracked is never gitignored
+    assert (found.refusal, run.patch) == (f"symlink: {link} leads out of the worktree.", b"")
+
+
+def test_a_gitignored_link_that_leads_out_is_left_out_and_the_rest_lands(tmp_path):
+    run = Run(tmp_path, {".gitignore": ".venv\n"})
+    found = run.capture(
+        "echo new > new; mkdir .venv; cd .venv; ln -s /bin/sh a; ln -s a b; ln -s ../new c"
+    )
+    assert found.left_out == tuple(f".venv/{n} (gitignored link that leads out)" for n in "ab")
+    assert sorted(run.land()) == [".gitignore", ".venv/c", "new"]
 
 
 def test_set_up_output_stays_out_even_where_the_agent_edits_the_same_file(tmp_path):
@@ -229,6 +242,8 @@ def test_a_secret_that_the_agent_wrote_is_redacted_and_named(tmp_path):
     put(run.path, {f"{TOKENS[5]}.txt": "named\n", "mode 160000": TOKENS[0]})
     found = run.capture("ln -sf ok a.txt", KEY="first line\nsecond")
     assert set(found.redacted) == {"key", "held", f"{REDACTED}.txt", "mode 160000"}
+    places = {"line 2 of held", "line 3 of held", "line 1 of key", f"the name of {REDACTED}.txt"}
+    assert set(found.redacted_at) == {*places, "line 1 of mode 160000"}
     for secret in (TOKENS[0], TOKENS[5], "second"):
         assert secret not in run.patch.decode() + found.model_dump_json()
 
@@ -242,7 +257,7 @@ def test_a_secret_in_an_unchanged_line_is_not_quoted_and_one_in_a_removed_line_b
     assert found.notes == ("Unchanged lines of key with a secret are not shown.",)
     assert not any(s[:10].encode() in run.patch for s in (*KEY_LINES, TOKENS[0], REDACTED))
     assert run.land() == on_disk(run.path)
-    assert run.capture("sed -i 2d leak").redacted == ("leak",)
+    assert run.capture("sed -i 2d leak").redacted_at == ("removed line 2 of leak",)
     assert f"\n-{REDACTED}\r\n".encode() in run.patch
 
 

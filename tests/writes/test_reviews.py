@@ -93,7 +93,7 @@ def test_nothing_but_the_hash_typed_at_a_terminal_lands_it(remit, run):
     screen.type(f"{digits(run)}\n")  # before anything is shown
     screen.expect(PROMPT)
     screen.type("\x04")
-    screen.expect("cancelled")
+    screen.expect("cancelled: nothing landed")
     assert screen.process.wait() == 1
     assert (branches(remit.cwd), state(remit, run)) == (["main"], "pending")
     assert workflow(remit, run) == "RUNNING"
@@ -108,12 +108,14 @@ def test_nothing_but_the_hash_typed_at_a_terminal_lands_it(remit, run):
 
 
 def test_flagged_paths_need_the_option(remit):
-    project(remit.cwd)
+    project(remit.cwd, {".gitignore": "*.yml\n"})
+    git(remit.cwd, "config", "user.name", "")
     run = write_run(remit, "mkdir -p x/.GitHub; echo on > x/.GitHub/ci.yml").json
     assert run["flagged"] == ["x/.GitHub/ci.yml"]
     refused(remit, run, "flagged")
     shown = land(remit, run, "--allow-flagged")
     assert shown.index("Flagged") < shown.index("Files:") < shown.index("diff --git")
+    assert all(text in shown for text in ("ci.yml (gitignored)", "no identity", "remit@localhost"))
 
 
 @pytest.mark.parametrize(
@@ -123,8 +125,13 @@ def test_the_option_lifts_no_other_refusal_and_a_discard_drops_the_patch(remit, 
     project(remit.cwd)
     run = write_run(remit, line).json
     assert TOKENS[5] not in remit.ok("write", "review", run["id"], "--json").out
-    refused(remit, run, reason, "--allow-flagged")
+    cause = {"redacted": "a secret was taken out of line 1 of k", "binary": "it changes b"}[reason]
+    refused(remit, run, reason, "--allow-flagged", saying=cause)
+    warning = {"redacted": cause, "binary": "lacks the binary content of b"}[reason]
+    assert warning in remit.ok("write", "review", run["id"], "--patch").err
     remit.ok("write", "discard", run["id"])
+    gone = remit("write", "review", run["id"], "--patch")
+    assert (gone.code, gone.out, "discarded it" in gone.err) == (1, "", True)
     assert remit.ok("write", "review", run["id"], "--json").json["patch"] == ""
     assert "@" in remit.ledger(run["id"], "review")[-1]["by"]
     assert run["id"] not in remit.ok("write", "list").out
@@ -143,7 +150,7 @@ def test_a_link_that_leads_out_can_only_be_discarded(remit):
 
 def test_a_branch_in_the_way_and_a_lost_base_are_refused_and_the_patch_waits_on(remit, run):
     git(remit.cwd, "branch", f"external/{run['id']}")
-    refused(remit, run, "branch-exists", asks=True)
+    refused(remit, run, "branch-exists")
     git(remit.cwd, "branch", "-m", f"external/{run['id']}", "external")
     with pytest.raises(deciding.Refused, match="branch-exists"):
         remit.use(lambda client: deciding.apply(client, run["id"], digits(run)))
@@ -152,7 +159,10 @@ def test_a_branch_in_the_way_and_a_lost_base_are_refused_and_the_patch_waits_on(
     git(remit.cwd, "commit", "--amend", "-qm", "Reworded")
     git(remit.cwd, "reflog", "expire", "--expire=now", "--all")
     git(remit.cwd, "gc", "-q", "--prune=now")
-    refused(remit, run, "apply-failed", asks=True)
+    refused(remit, run, "apply-failed", saying="the base commit")
+    top, remit.cwd = remit.cwd, remit.cwd.rename(remit.cwd.with_name("moved"))
+    refused(remit, run, "apply-failed", saying=f"{top} is gone")
+    remit.cwd = remit.cwd.rename(top)
     git(remit.cwd, "fetch", "-q", "../kept", "external")
     commit(remit.cwd, {"a.txt": "moved on\n"})
     remit.use(lambda client: deciding.apply(client, run["id"], digits(run)))
@@ -166,6 +176,8 @@ def test_a_patch_that_is_altered_while_the_person_reads_is_refused(remit, run):
     screen.type(f"{digits(run)}\n")
     screen.expect("refused, hash-mismatch")
     assert (screen.process.wait(), branches(remit.cwd)) == (1, ["main"])
+    printed = remit("write", "review", run["id"], "--patch")
+    assert (printed.code, "not the one that was hashed" in printed.err) == (1, True)
 
 
 def test_of_several_who_decide_at_once_one_wins(remit, run):

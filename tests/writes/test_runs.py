@@ -135,9 +135,11 @@ def test_set_up_has_the_network_and_is_in_the_ledger_but_not_in_the_patch(remit)
     run = write_run(remit, "cp deps/x used", "--setup", setup).json
     assert run["files"] == ["used"]
     assert remit.ledger(run["id"], "print")[0]["text"].startswith("installed through http")
-    result = write_run(remit, [EDIT, LAND], "--setup", "touch half; echo no luck >&2; exit 7")
+    result = write_run(
+        remit, [EDIT, LAND], "--setup", "touch a; echo no luck >&2; echo bye; exit 7"
+    )
     assert (result.code, result.json["status"]) == (1, "derailed")
-    assert "set-up failed (exit code 7: no luck)" in result.json["reason"]
+    assert "set-up failed (exit code 7: no luck | bye)" in result.json["reason"]
     assert remit.ledger(result.json["id"], "model") == []
     assert captured(remit, result.json["id"]) == ("empty", [])
 
