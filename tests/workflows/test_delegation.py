@@ -119,6 +119,7 @@ def test_a_parent_learns_of_a_child_that_was_terminated(remit):
     scout = child_of(remit, parent)
     waits = f"remit approvals respond {remit.ask(scout)['id']}"
     eventually(lambda: any(waits in entry["text"] for entry in remit.ledger(parent, "child")))
+    assert "child's ask:" in remit.ok("mission", "show", parent).out
 
     async def terminate(client):
         await (await client.temporal()).get_workflow_handle(scout).terminate()
