@@ -3,7 +3,6 @@
 import asyncio
 import json
 import shutil
-import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ from remit.activities.acp.proposals import MISSION
 from remit.activities.acp.rpc import AgentFault
 from remit.activities.acp.server import PYTHON, as_listed, serving
 from remit.activities.hosting.launch import Berth, Launcher, inside
+from remit.activities.hosting.sockets import socket_directory
 from remit.activities.tools.tool import Tool
 from remit.definitions.external import Hosted
 from remit.definitions.servers import McpServer
@@ -43,9 +43,8 @@ class Session:
     async def launched(self, launcher: Launcher) -> AsyncIterator[None]:
         connection, binds = self.connection, {}
         async with AsyncExitStack() as stack:
-            # A socket's path must be short, and no sandbox sees the host's /tmp. Once mounted, it
-            # needs no name here, so a worker that is killed later leaves nothing behind.
-            with tempfile.TemporaryDirectory(prefix="remit-", dir="/tmp") as directory:
+            # Once mounted, a socket needs no name, so a worker that is killed later leaves none.
+            with socket_directory() as directory:
                 if self._tools:
                     path = binds[_SOCKET] = f"{directory}/{_SOCKET}"
                     server = serving(path, self._tools, connection.deliver, connection.pace)

@@ -18,6 +18,7 @@ from remit.activities.hosting import files, homes, leftovers, npx, settings
 from remit.activities.hosting.berth import Berth
 from remit.activities.hosting.hosts import reachable
 from remit.activities.hosting.logins import Loan, put
+from remit.activities.hosting.sockets import sweep_sockets
 from remit.activities.hosting.walls import walls
 from remit.activities.sandbox.job import Job, Running, SandboxError, Stay
 from remit.activities.sandbox.launch import to_the_end
@@ -116,6 +117,7 @@ class Launcher:
 
     async def sweep(self, ended: Ended) -> None:
         """Clears up after a killed process, and after a mission that ended with no `release`."""
+        await asyncio.to_thread(sweep_sockets)
         names = await asyncio.to_thread(lambda: [path.name for path in self._homes.glob("*")])
         for name in await asyncio.to_thread(list, filter(self._is_untidy, names)):
             await self._vacate(name, for_good=name.startswith(CHECK))

@@ -11,6 +11,7 @@ from remit.activities.worktrees.git import Git, GitError
 from remit.cli.client import Remit, whoami
 from remit.cli.reviews.reading import named, obstacle, resume
 from remit.store.reviews import UNDECIDED, Review, Reviews, hash_of
+from remit.worker.stack.programs import Unavailable
 from remit.workflows.names import REVIEW_SIGNAL
 
 PREFIX_DIGITS = 12
@@ -120,7 +121,7 @@ async def _tell_workflow(remit: Remit, review: Review) -> None:
     """It is decided whether or not this arrives: the workflow also looks for itself."""
     from temporalio.service import RPCError
 
-    with suppress(RPCError, RuntimeError, TimeoutError):
+    with suppress(RPCError, Unavailable, TimeoutError):
         async with asyncio.timeout(_SIGNAL_S):
             if not await remit.signal(review.id, REVIEW_SIGNAL, review.state) and review.refusal:
                 await resume(remit, review.id)  # its worktree may have been kept

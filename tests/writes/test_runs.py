@@ -62,6 +62,7 @@ def test_edits_are_allowed_by_default_and_the_checkout_is_not_touched(remit, age
     turns = [EDIT, LAND] if agent == "fixer" else [{"text": "code"}, EDIT, LAND]
     result = remit(*arguments(remit, turns, "--timeout", "60s", policy=None, agent=agent))
     assert result.code == 0, result.err
+    assert result.err.splitlines()[-1].startswith("finished")
     assert all(text in result.out for text in ("sha256:", "added   new.txt", "remit write review"))
     assert on_disk(top, with_git=True) == before
 
