@@ -1,4 +1,4 @@
-"""The time of a sandboxed `true`, from the tool's start to its result, beside a plain spawn."""
+"""The time of a sandboxed `true`, from the tool's start to its result, beside Codex's."""
 
 import asyncio
 import os
@@ -6,10 +6,11 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from benchmarks.sealed import sealed
 from remit.activities.sandbox.sandbox import Sandbox
 from remit.activities.tools.shell import toolset as shell
 from remit.activities.tools.tool import Context
@@ -17,35 +18,57 @@ from remit.policies.containment import Root
 from remit.policies.judge import Judge
 from remit.policies.shipped import shipped_envelopes
 from remit.worker.stack import programs
+from tests.agents import install
 
-RUNS = 100
+_CODEX = "codex sandbox"
 FILES_PER_DIRECTORY = 20
 
 
-def main() -> None:
-    asyncio.run(_measure(programs.provide(programs.BUBBLEWRAP)))
+def main(runs: int = 100, sizes: Sequence[int] = (20, 20_000)) -> None:
+    directories = install.install(["codex"])
+    sealed(measure, runs, sizes, path=directories)
 
 
-async def _measure(bwrap: Path) -> None:
-    print(f"{'ms to run `true`':<40}{'first':>8}{'median':>8}{'p95':>8}")
-    await _report("plain spawn", _spawn)
-    for files in (20, 20_000):
+def measure(runs: int, sizes: Sequence[int]) -> None:
+    for files in sizes:
         with tempfile.TemporaryDirectory() as directory:
-            workspace = _repository(Path(directory).resolve(), files)
-            search_path = os.environ["PATH"]
-            judge = Judge([("default", shipped_envelopes()["default"])], search_path, workspace)
-            for approved, label in ((False, "allowed"), (True, "approved, with the proxy")):
-                context = Context(
-                    mission="benchmark",
-                    root=Root(workspace),
-                    judge=judge,
-                    sandbox=Sandbox(bwrap, (), frozenset()),
-                    search_path=search_path,
-                    settings={},
-                    last_seen=lambda _: asyncio.sleep(0),
-                    approved=approved,
-                )
-                await _report(f"{files:,} files, {label}", partial(_sandboxed, context))
+            asyncio.run(_compare(_repository(Path(directory).resolve(), files), files, runs))
+
+
+def tool_context(workspace: str, approved: bool = False) -> Context:
+    """That of a call under `default`."""
+    search_path = os.environ["PATH"]
+    return Context(
+        mission="benchmark",
+        root=Root(workspace),
+        judge=Judge([("default", shipped_envelopes()["default"])], search_path, workspace),
+        sandbox=Sandbox(programs.provide(programs.BUBBLEWRAP), (), frozenset()),
+        search_path=search_path,
+        settings={},
+        last_seen=lambda _: asyncio.sleep(0),
+        approved=approved,
+    )
+
+
+async def _compare(workspace: str, files: int, runs: int) -> None:
+    sides = {
+        "plain spawn": partial(_spawn, workspace, "true"),
+        "allowed": partial(_sandboxed, tool_context(workspace)),
+        "approved, with the proxy": partial(_sandboxed, tool_context(workspace, approved=True)),
+        _CODEX: partial(_spawn, workspace, *_CODEX.split(), "--", "true"),
+    }
+    times: dict[str, list[float]] = {label: [] for label in sides}
+    for label in [*sides] * (1 + runs):
+        began = time.perf_counter()
+        await sides[label]()
+        times[label].append((time.perf_counter() - began) * 1000)
+    print(
+        f"{f'ms, {files:,} files':26}   first  median     p95  times faster than Codex (target: 10)"
+    )
+    theirs = statistics.median(times[_CODEX][1:])
+    for label, (first, *rest) in times.items():
+        median, slow = statistics.median(rest), statistics.quantiles(rest, n=20)[-1]
+        print(f"  {label:24}{first:8.1f}{median:8.1f}{slow:8.1f}{theirs / median:8.1f}", flush=True)
 
 
 def _repository(path: Path, files: int) -> str:
@@ -61,26 +84,13 @@ def _repository(path: Path, files: int) -> str:
     return str(path)
 
 
-async def _spawn() -> None:
-    subprocess.run(["true"], check=True)
+async def _spawn(workspace: str, *argv: str) -> None:
+    ran = subprocess.run(argv, cwd=workspace, stdin=subprocess.DEVNULL, capture_output=True)
+    if ran.returncode:
+        raise SystemExit(f"{' '.join(argv)} failed: {ran.stderr.decode()}")
 
 
 async def _sandboxed(context: Context) -> None:
     output = await shell.run(shell.Command(command="true"), context)
     if not output.value["success"]:
         raise SystemExit(f"the sandboxed command failed: {output.value}")
-
-
-async def _report(label: str, once: Callable[[], Awaitable[None]]) -> None:
-    times = []
-    for _ in range(1 + RUNS):
-        began = time.perf_counter()
-        await once()
-        times.append((time.perf_counter() - began) * 1000)
-    first, *rest = times
-    median, slow = statistics.median(rest), statistics.quantiles(rest, n=20)[-1]
-    print(f"{label:<40}{first:8.1f}{median:8.1f}{slow:8.1f}")
-
-
-if __name__ == "__main__":
-    main()

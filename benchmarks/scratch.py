@@ -2,17 +2,33 @@
 
 import json
 import os
+import random
+import string
+import subprocess
+import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from remit.worker.stack.embedded import Stack
 from remit.worker.stack.home import Home
 
-READ = {"tool_calls": [{"name": "read_file", "arguments": {"path": "notes.txt"}}]}
-FINISH = {"tool_calls": [{"name": "mission_finish", "arguments": {"status": "landed"}}]}
+
+def calling(tool: str, /, **arguments: object) -> dict[str, Any]:
+    """A scripted model's turn."""
+    return {"tool_calls": [{"name": tool, "arguments": arguments}]}
+
+
+READ = calling("read_file", path="notes.txt")
+FINISH = calling("mission_finish", status="landed")
+# It has no repeats, or a store that compresses would keep next to nothing.
+_LETTERS = "".join(random.Random(0).choices(string.ascii_lowercase + " " * 6, k=32 * 62))
+NOTES = "".join(f"{_LETTERS[at : at + 62]}.\n" for at in range(0, len(_LETTERS), 62))
+REMIT = str(Path(sys.executable).with_name("remit"))
 _LOOP = [
     {
         "id": "chat",
@@ -45,6 +61,20 @@ class Scratch:
         (self.directory / name).write_text(json.dumps(data))
         return str(self.directory / name)
 
+    def run(self, *argv: str) -> str:
+        """What a program prints in the workspace. It must succeed."""
+        env = {**_plain(), "HOME": str(self.directory), "REMIT_HOME": str(self.stack.home.path)}
+        ran = subprocess.run(argv, env=env, cwd=self.workspace, capture_output=True, text=True)
+        if ran.returncode:
+            raise RuntimeError(f"{' '.join(argv)} failed: {ran.stderr or ran.stdout}")
+        return ran.stdout
+
+    def timed(self, *argv: str) -> float:
+        """In milliseconds."""
+        began = time.perf_counter()
+        self.run(*argv)
+        return (time.perf_counter() - began) * 1000
+
 
 @contextmanager
 def scratch() -> Iterator[Scratch]:
@@ -52,7 +82,7 @@ def scratch() -> Iterator[Scratch]:
         directory = Path(name)
         made = Scratch(directory, Stack(Home(directory / "home"), {**_plain(), "HOME": name}))
         made.workspace.mkdir()
-        (made.workspace / "notes.txt").write_text(("x" * 63 + "\n") * 32)
+        (made.workspace / "notes.txt").write_text(NOTES)
         try:
             made.stack.up()
             yield made

@@ -7,7 +7,7 @@ nothing. remit adds its envelope, ledger, transcript and encryption, with every 
 import asyncio
 import time
 import uuid
-from collections.abc import Awaitable, Callable
+from collections.abc import Sequence
 from datetime import timedelta
 from statistics import median
 
@@ -15,14 +15,12 @@ from temporalio import activity, workflow
 from temporalio.client import Client
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from benchmarks.scratch import FINISH, READ, Scratch, scratch
-from remit.cli.client import Remit, connect
-from remit.cli.firing import fire
-from remit.cli.orders import Options, read_order
-from remit.definitions.servers import Backend
+from benchmarks.missions import Missions
+from benchmarks.scratch import Scratch, scratch
+from remit.cli.client import connect
 
 # Steps in a run, runs at once, and rounds.
-CASES = ((20, 1, 7), (200, 1, 3), (1000, 1, 1), (20, 20, 3))
+CASES = ((20, 1, 7), (200, 1, 1), (20, 20, 1))
 _MINUTE = timedelta(minutes=1)
 
 
@@ -42,33 +40,15 @@ class BareLoop:
             await workflow.execute_local_activity(nothing, 2048, start_to_close_timeout=_MINUTE)
 
 
-async def mission_of(remit: Remit, made: Scratch, steps: int) -> Callable[[], Awaitable[None]]:
-    name = f"steps{steps}"
-    script = made.write(f"{name}.json", [READ] * (steps - 1) + [FINISH])
-    await remit.backends.add(Backend(name=name, type="scripted", script=script))
-    # The rules of `default`, without its cap of 300 calls.
-    (made.stack.home.path / "agents.toml").write_text(
-        '[envelopes.bench]\nextends = "default"\ncompute = { max_tool_calls = 100000 }\n'
+async def _bare(client: Client, steps: int, at_once: int) -> float:
+    ids, began = [uuid.uuid4().hex for _ in range(at_once)], time.perf_counter()
+    await asyncio.gather(
+        *(client.execute_workflow(BareLoop.run, steps, id=id, task_queue="bare") for id in ids)
     )
-    options = Options(made.chain, "read", "bench", workspace=made.workspace, backend=name)
-    order = read_order(made.stack.home, options)
-
-    async def run() -> None:
-        mission = (await fire(remit, order, {"PATH": "/usr/bin"})).mission
-        status = await (await remit.temporal()).get_workflow_handle(mission.id).result()
-        if status != "landed":
-            raise RuntimeError((await remit.find(mission.id)).reason)
-
-    return run
-
-
-async def timed(run: Callable[[], Awaitable[None]], at_once: int) -> float:
-    began = time.perf_counter()
-    await asyncio.gather(*(run() for _ in range(at_once)))
     return time.perf_counter() - began
 
 
-async def measure(made: Scratch) -> None:
+async def _measure(made: Scratch, cases: Sequence[tuple[int, int, int]]) -> None:
     client = await Client.connect(made.stack.home.temporal_address)
     floor = Worker(
         client,
@@ -78,17 +58,14 @@ async def measure(made: Scratch) -> None:
         workflow_runner=UnsandboxedWorkflowRunner(),
     )
     async with floor, connect(made.stack) as remit:
+        missions = Missions(remit, made)
         print("steps  at once  remit ms/step  bare ms/step  ratio  remit steps/s")
-        await (await mission_of(remit, made, 20))()
-        for steps, at_once, rounds in CASES:
-
-            async def bare(steps: int = steps) -> None:
-                id = uuid.uuid4().hex
-                await client.execute_workflow(BareLoop.run, steps, id=id, task_queue="bare")
-
-            mission = await mission_of(remit, made, steps)
+        await missions.steps(20)
+        await _bare(client, 20, 1)
+        for steps, at_once, rounds in cases:
             pairs = [
-                (await timed(mission, at_once), await timed(bare, at_once)) for _ in range(rounds)
+                (await missions.steps(steps, at_once), await _bare(client, steps, at_once))
+                for _ in range(rounds)
             ]
             ours, least = (
                 median(each) * 1000 / steps / at_once for each in zip(*pairs, strict=True)
@@ -100,6 +77,6 @@ async def measure(made: Scratch) -> None:
             )
 
 
-def main() -> None:
+def main(cases: Sequence[tuple[int, int, int]] = CASES) -> None:
     with scratch() as made:
-        asyncio.run(measure(made))
+        asyncio.run(_measure(made, cases))
