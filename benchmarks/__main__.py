@@ -3,7 +3,10 @@
 import importlib
 import sys
 
-ALL = ("steps", "commands", "verdicts", "sandbox", "acp", "writes", "clones", "audit", "beam")
+ALL = (
+    *("peers", "steps", "tools", "search", "answers", "verdicts", "sandbox", "commands", "growth"),
+    *("acp", "writes", "clones", "audit", "beam", "waiting"),
+)
 
 for name in sys.argv[1:] or ALL:
     print(f"\n== {name}", flush=True)

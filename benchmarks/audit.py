@@ -82,7 +82,7 @@ async def _fire(remit: Remit, made: Scratch, policy: str) -> str:
     return (await fire(remit, order, {"PATH": "/usr/bin"})).mission.id
 
 
-async def _fill(remit: Remit, made: Scratch, missions: int) -> str:
+async def fill(remit: Remit, made: Scratch, missions: int) -> str:
     """Returns the real mission that ended."""
     script = made.write("script.json", [_WRITE, FINISH])
     await remit.backends.add(Backend(name="script", type="scripted", script=script))
@@ -155,7 +155,7 @@ async def _measure(missions: int, waiting: int) -> None:
         for size in (100, missions):
             made = closing.enter_context(scratch())
             remit = await closing.enter_async_context(connect(made.stack))
-            stores.append((made, remit, await _fill(remit, made, size)))
+            stores.append((made, remit, await fill(remit, made, size)))
         sizes = f"{100:7} {missions:7} ratio"
         print(f"{'':38}  {'command, ms':21}  work alone, ms\n{'missions':38}  {sizes}  {sizes}")
         for case, work in CASES.items():

@@ -4,7 +4,7 @@ import asyncio
 import json
 from statistics import median
 
-from benchmarks.audit import _fill as fill
+from benchmarks.audit import fill
 from benchmarks.missions import Missions
 from benchmarks.scratch import FINISH, READ, REMIT, Scratch, calling, scratch
 from remit.cli.client import Remit, connect
