@@ -22,6 +22,7 @@ class Session(Frozen):
     id: str
     agent: str
     title: str
+    workspace: str
     used_at: datetime
     prompts: int
 
@@ -60,17 +61,17 @@ class Conversations:
         query = "SELECT prompts FROM conversations WHERE id = $1"
         return next((row[0] for row in await self._database.fetch(query, conversation)), None)
 
-    async def latest(self, workspace: str, limit: int) -> list[Session]:
-        """The open ones, by last use."""
+    async def latest(self, workspace: str | None, limit: int) -> list[Session]:
+        """The open ones, of one workspace or of all, by last use."""
         rows = await self._database.fetch(
             "SELECT id, card, used_at, prompts FROM conversations JOIN missions USING (id)"
-            f" WHERE workspace_sha256 = {_WORKSPACE} AND status = 'open'"
+            f" WHERE ($1::text IS NULL OR workspace_sha256 = {_WORKSPACE}) AND status = 'open'"
             " ORDER BY used_at DESC LIMIT $2",
             *(workspace, limit),
         )
         cards = [json.loads(row["card"]) for row in rows]
         return [
-            Session.model_validate({**row, "agent": card["agent"], "title": card["intent"]})
+            Session.model_validate({**card, **row, "title": card["intent"]})
             for row, card in zip(rows, cards, strict=True)
         ]
 

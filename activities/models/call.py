@@ -100,9 +100,10 @@ class ModelCalls:
                 reply, new = await self._converse(cleared, request, words)
         except asyncio.CancelledError:
             chats = mission.charter.converses and request.value.type == "chat_history"
-            if was_stopped() and chats and (said := "".join(words)).strip():
-                return await self._break_off(mission, request, data, said)
             if was_stopped():
+                data["stopped"] = True
+                if chats and (said := "".join(words)).strip():
+                    return await self._break_off(mission, request, data, said)
                 await self._fail(mission, request, data, ModelFailure("fatal", "it was stopped"))
             raise
         except (ModelFailure, ToolError, TemplateError, TimeoutError) as error:
@@ -195,7 +196,7 @@ class ModelCalls:
         history = await self._values.load(mission.id, request.value)
         addition = Addition(messages=(Message(role="assistant", content=said),))
         new = draft_history(request.step, request.value, history, addition)
-        data = data | {"text": self._journal.excerpt(said, 4000), "calls": 0, "stopped": True}
+        data = data | {"text": self._journal.excerpt(said, 4000), "calls": 0}
         # The workflow takes this as the conversation, and then finds that it is to stop.
         outcome = Outcome(compacted=new.ref)
         return await self._journal.settle(

@@ -19,6 +19,7 @@ from remit.cli.acp.session import INTERNAL_ERROR, Session
 from remit.cli.acp.updates import prompt_text
 from remit.cli.client import Remit, connect
 from remit.cli.conversations.conversation import Conversation
+from remit.cli.conversations.opening import wake
 from remit.cli.options import chosen_stack
 from remit.cli.orders import Options
 from remit.cli.outages import outage
@@ -98,13 +99,13 @@ class Server:
         return schema.LoadSessionResponse()
 
     async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
-        workspace = os.path.realpath(cwd or ".")
+        workspace = os.path.realpath(cwd) if cwd else None
         with _refusing(INTERNAL_ERROR):
             found = await Conversations((await self._client()).database).latest(workspace, _LISTED)
         listed = [
             schema.SessionInfo(
                 session_id=each.id,
-                cwd=cwd or workspace,
+                cwd=cwd or each.workspace,
                 title=one_line(each.title),
                 updated_at=each.used_at.isoformat(),
             )
@@ -135,6 +136,8 @@ class Server:
     async def _begin(self, cwd: str, id: str = "") -> Conversation:
         if not os.path.isabs(cwd):
             raise Invalid(f'"{cwd}" is not an absolute path.')
+        if not os.path.isdir(cwd):
+            raise Invalid(f"{cwd}: no such directory. Open a folder that exists.")
         options = replace(self._options, workspace=Path(cwd))
         return await Conversation.new(await self._client(), options, id)
 
@@ -150,6 +153,7 @@ class Server:
             if not self._remit:
                 connected = connect(chosen_stack(), _MAX_SESSIONS + 4)
                 self._remit = await self._closing.enter_async_context(connected)
+            await wake(self._remit)
             return self._remit
 
 

@@ -43,6 +43,8 @@ class Session:
         self._calls: set[str] = set()
         """Those that the editor knows of."""
         self._unfinished: set[str] = set()
+        self._verdicts: dict[str, str] = {}
+        """Who answered for a call. It stays in the title."""
         self._fired: set[str] = set()
         self._reply = Spoke(key="", text="")
         self._gap = ""
@@ -228,7 +230,7 @@ class Session:
             await self._tell(f"{resolution}: {resolution.text}".removesuffix(": "))
             return
         fields = updates.asked_call(event)
-        fields["title"] += one_line(f" ({resolution})")
+        self._verdicts[fields["toolCallId"]] = one_line(f" ({resolution})")
         approved = "in_progress" if fields["toolCallId"] == ask.call else "completed"
         fields["status"] = approved if resolution.outcome == "approved" else "failed"
         await self._call(fields)
@@ -237,6 +239,8 @@ class Session:
         call = fields["toolCallId"]
         kind = "tool_call_update" if call in self._calls else "tool_call"
         self._calls.add(call)
+        if "title" in fields and fields["status"] != "pending":
+            fields["title"] += self._verdicts.get(call, "")
         self._unfinished.discard(call)
         if fields["status"] == "in_progress":
             self._unfinished.add(call)

@@ -95,6 +95,7 @@ def prompt_text(blocks: Sequence[Any], workspace: str) -> str:
         elif isinstance(block, schema.ResourceContentBlock):
             url = urlsplit(block.uri)
             path = unquote(url.path).removeprefix(f"{workspace}/")
+            path = f'"{path}"' if " " in path else path
             place = f"#{url.fragment}" * bool(url.fragment)
             parts.append(f" @{path}{place} " if url.scheme == "file" else f" {block.uri} ")
         else:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from textual.app import App
 
 from remit.cli.beam.chat import Chat
+from remit.cli.beam.pasting import keep_pastes_whole
 from remit.cli.client import Remit
 from remit.cli.conversations.conversation import Conversation
 from remit.cli.orders import Options
@@ -64,6 +65,7 @@ async def run(remit: Remit, options: Options, session: str | None) -> int:
     else:
         conversation = await Conversation.reopen(remit, session.strip().lower(), options)
     app = Beam(remit, conversation)
+    keep_pastes_whole()
     # A command collects rarely and at length. Here that would be a stall in mid-reply.
     gc.freeze()
     gc.set_threshold(10_000)

@@ -86,7 +86,8 @@ class Card(Vertical, can_focus=True):
             yield Input(placeholder="Your answer", max_length=16_000, compact=True)
         else:
             is_diff = ask.text.startswith("--- ") and ask.tool.startswith("local_fs.")
-            yield Static(Content(one_line(ask.summary)), classes="summary")
+            if ask.summary.removesuffix("…") not in " ".join(ask.text.split()):
+                yield Static(Content(one_line(ask.summary)), classes="summary")
             # A diff is shown without the name of its file, unless the summary has cut that.
             yield Lines(lines_of(ask.text, is_diff and not ask.summary.endswith("…"))).add_class(
                 "text"
@@ -131,8 +132,11 @@ class Card(Vertical, can_focus=True):
             self.query_one(Input).display = True
             self.enter()
         else:
-            self._entered_at = _NEVER
-            self.post_message(self.Strayed(event.character))
+            self._stray(event.character)
+
+    def on_paste(self, event: events.Paste) -> None:
+        event.stop()
+        self._stray(event.text)
 
     def answer(self, how: str, pressed_at: float) -> None:
         """By when the key was pressed: a busy program may get to it long after."""
@@ -167,6 +171,10 @@ class Card(Vertical, can_focus=True):
             self.post_message(self.Answered(self.asked.ask, {"verdict": "deny", "reason": text}))
         elif text:
             self.post_message(self.Answered(self.asked.ask, {"answer": text}))
+
+    def _stray(self, text: str) -> None:
+        self._entered_at = _NEVER
+        self.post_message(self.Strayed(text))
 
     def _scrolled(self) -> None:
         self._was_at_end = self._read

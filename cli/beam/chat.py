@@ -105,8 +105,11 @@ class Chat(Screen[None]):
         if text and self.transcript.is_attached:
             await self.transcript.add(Noted(text=text, tone="warning" if warns else "plain"))
 
-    def attempt(self, work: Awaitable[Any], typed: str = "") -> None:
-        """Apart from the keys. Where it fails, it says why and gives back what was `typed`."""
+    def attempt(self, work: Awaitable[Any], typed: str = "", doubt: str = "") -> None:
+        """Apart from the keys. Where it fails, it says why and gives back what was `typed`.
+
+        `doubt` is what an outage leaves uncertain.
+        """
         self._unfinished.add(task := asyncio.ensure_future(work))
         task.add_done_callback(self._unfinished.discard)
 
@@ -114,8 +117,11 @@ class Chat(Screen[None]):
             try:
                 await asyncio.shield(task)
             except Exception as error:
-                why = str(error.problems[0]) if isinstance(error, Invalid) else outage(error)
-                if not why:
+                if isinstance(error, Invalid):
+                    why = str(error.problems[0])
+                elif cause := outage(error):
+                    why = doubt + cause
+                else:
                     raise
                 await self.note(why, warns=True)
                 if typed and not self.composer.text:
@@ -135,11 +141,11 @@ class Chat(Screen[None]):
             await self.note(await self.conversation.answer(event.ask, **event.said))
 
         self.composer.focus()
-        self.attempt(answer())
+        self.attempt(answer(), doubt="Your answer may not have been recorded: ")
 
     def on_card_strayed(self, event: Card.Strayed) -> None:
         self.composer.focus()
-        self.composer.insert(event.text)
+        self.composer.take(event.text)
 
     def on_key(self, event: events.Key) -> None:
         if self._card and event.key in _ANSWERS:
@@ -205,6 +211,8 @@ class Chat(Screen[None]):
         known = [command.name for command in COMMANDS]
         if not name:
             await self.conversation.say(text)
+            if self._card and self._card.asked.ask.kind == "question":
+                await self.note("That was sent as a prompt. To answer the question, press Tab.")
         elif name not in known:
             raise Invalid(f'there is no command "/{name}".{suggest(name, known)}')
         elif name == "help":

@@ -78,7 +78,10 @@ class Composer(TextArea):
 
     async def _on_paste(self, event: events.Paste) -> None:
         event.stop().prevent_default()
-        text = visible(event.text.replace("\r\n", "\n").replace("\r", "\n"))
+        self.take(event.text)
+
+    def take(self, text: str) -> None:
+        text = visible(text.replace("\r\n", "\n").replace("\r", "\n"))
         self.replace(text, *self.selection, maintain_selection_offset=False)
 
     def on_text_area_changed(self) -> None:

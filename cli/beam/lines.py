@@ -1,5 +1,6 @@
 """A view of many styled lines, of which only the visible ones are drawn. None is ever cut off."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -60,7 +61,8 @@ class Lines(ScrollView, can_focus=False):
             self._rows = [
                 Line(part, style)
                 for text, style in self._lines
-                for part in chop_cells(text.expandtabs(4), width) or [""]
+                for words in (textwrap.wrap(text, width) if style == "warning" else [text])
+                for part in chop_cells(words.expandtabs(4), width) or [""]
             ]
             self.virtual_size = Size(width, len(self._rows))
             self._scroll_update(self.virtual_size)

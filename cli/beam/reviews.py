@@ -109,7 +109,9 @@ class Reviews(ModalScreen[None]):
             return
         self._hash.display = True
         self._hash.focus()
-        self._say(f"To land it on the branch {review.branch}, type how its hash starts.")
+        self._patch.scroll_home(animate=False)
+        digits = f"the first {deciding.PREFIX_DIGITS} digits of its hash"
+        self._say(f"To land it on the branch {review.branch}, type {digits}.")
 
     async def on_input_submitted(self, event: Input.Submitted) -> None:
         typed, shown = event.value, self._reading

@@ -25,7 +25,7 @@ from remit.cli.conversations.events import (
     TurnEnded,
 )
 from remit.cli.conversations.feed import Feed
-from remit.cli.conversations.opening import prepare
+from remit.cli.conversations.opening import prepare, wake
 from remit.cli.orders import Options, read_order
 from remit.cli.signing import Signer
 from remit.cli.text import shortened
@@ -39,10 +39,12 @@ from remit.store.conversations import Conversations, Said, Session, said_key
 from remit.store.database import StoreDown
 from remit.store.ledger import Entry
 from remit.store.missions import Card, Mission, Origin
+from remit.worker.stack.embedded import Stack
 from remit.worker.stack.programs import Unavailable
 from remit.workflows.names import CANCEL_SIGNAL, PROMPT_SIGNAL
 
 _LISTED = 200
+_STOPPED = "The stack has stopped. `remit up` starts it, and so does your next prompt or answer."
 
 
 class Conversation:
@@ -67,6 +69,7 @@ class Conversation:
     async def new(cls, remit: Remit, options: Options, id: str = "") -> Self:
         """`id` is that of one which was never used, and so not stored."""
         id = id or secrets.token_hex(6)
+        await wake(remit)
         charter, warnings = await prepare(remit, options, id)
         made = cls(remit, id, charter, options)
         made.warnings, made._feed.exhausted = warnings, True
@@ -75,6 +78,7 @@ class Conversation:
     @classmethod
     async def reopen(cls, remit: Remit, prefix: str, options: Options) -> Self:
         """`options` are for what is fired from it. It keeps its own agent, model and envelope."""
+        await wake(remit)
         found = await remit.missions.starting_with(prefix)
         mission = await remit.find(prefix) if found else None
         if not mission or (said := await Conversations(remit.database).prompts(mission.id)) is None:
@@ -135,8 +139,14 @@ class Conversation:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(relay(self._feed.own(mission)))
             tasks.create_task(relay(self._feed.missions()))
+            stack, was_stopped = self._remit.stack, False
             while True:
                 await asyncio.sleep(0.5)
+                stopped = isinstance(stack, Stack) and not (stack.worker.pid or stack.temporal.pid)
+                if stopped and not was_stopped:
+                    async with one_at_a_time:
+                        await show(Noted(text=_STOPPED, tone="warning"))
+                was_stopped = stopped
                 await self._announce()
 
     async def say(self, text: str) -> int:
@@ -147,6 +157,7 @@ class Conversation:
         if len(text.encode()) > MAX_INPUT_BYTES:
             raise Invalid(f"the prompt is over {MAX_INPUT_BYTES >> 20} MiB. Point to a file.")
         async with self._in_order:
+            await wake(self._remit, self._charter)
             await self._start(text)
             number = await self._store.say(self.id, Said(text=text, by=whoami()))
             self._said = max(self._said, number)
@@ -159,6 +170,7 @@ class Conversation:
         """Ends the turn that runs, or all up to that of prompt `number`."""
         async with self._in_order:
             if number := number or self.turn:
+                await wake(self._remit, self._charter)
                 await self._remit.signal(self.id, CANCEL_SIGNAL, number)
 
     async def answer(self, ask: Ask, **said: Any) -> str:
@@ -167,6 +179,7 @@ class Conversation:
         Returns what there is to tell, if the ask stays open.
         """
         answer, signer = Answer(ask=ask.id, by=whoami(), **said), Signer(os.environ, prompts=False)
+        await wake(self._remit, self._charter)
         receipt = await asks.respond(self._remit, ask, answer, signer)
         if not receipt.won and (receipt.resolution or receipt.refusal):
             raise Invalid(receipt.told(ask.id))
@@ -179,6 +192,7 @@ class Conversation:
         line = parse_mission(rest)
         if not line.agent:
             raise Invalid(f"name an agent and its task: /mission {MISSION.hint}.")
+        await wake(self._remit, self._charter)
         given = replace(self.options, target=line.agent, intent=line.intent, policy=line.policy)
         order = read_order(self._remit.stack.home, given, await self._remit.external_agents.all())
         async with self._in_order:
@@ -196,6 +210,7 @@ class Conversation:
     async def close(self) -> None:
         """For good. Its record stays, and so do the missions that were fired from it."""
         if self.stored:
+            await wake(self._remit)
             mission = await self._remit.missions.get(self.id)
             await self._remit.stop(mission, f"closed by {whoami()}")
 

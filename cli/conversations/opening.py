@@ -1,15 +1,17 @@
-"""What a new conversation runs with: its agent, its model and its envelope."""
+"""What a new conversation runs with: its stack, agent, model and envelope."""
 
+import asyncio
 from dataclasses import replace
 from typing import NamedTuple
 
-from remit.cli.charters import draw_up
+from remit.cli.charters import draw_up, variables_needed
 from remit.cli.client import Remit
 from remit.cli.orders import DEFAULT_AGENT, Options, Order, read_order, vetted
 from remit.definitions.charter import Charter
 from remit.definitions.envelopes import SHIPPED, NamedEnvelope
 from remit.policies.problems import Invalid
 from remit.policies.shipped import shipped_envelopes
+from remit.worker.stack.embedded import Stack
 
 FALLBACK = "ask_everything"
 
@@ -17,6 +19,12 @@ FALLBACK = "ask_everything"
 class Prepared(NamedTuple):
     charter: Charter
     warnings: list[str]
+
+
+async def wake(remit: Remit, charter: Charter | None = None) -> None:
+    """What a person does starts a stack that was stopped, as any command would."""
+    if isinstance(remit.stack, Stack) and not remit.stack.worker.pid:
+        await asyncio.to_thread(remit.hold_keys, variables_needed(charter) if charter else ())
 
 
 async def prepare(remit: Remit, options: Options, conversation: str) -> Prepared:

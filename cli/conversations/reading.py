@@ -25,6 +25,8 @@ from remit.store.ledger import Entry
 
 # Their report, plan or ask says it all.
 _SHOWN_OTHERWISE = {"mission.mission_report", "mission.mission_plan"}
+# An external agent's steps are worth a line only where they are out of the ordinary.
+_ROUTINE = ("opened a session", "reopened its session", "is prompted", ": end_turn", ": cancelled")
 _QUESTION = "mission.mission_ask_attention"
 
 
@@ -92,7 +94,8 @@ def _own_events(entry: Entry, stored: Mapping[str, Any]) -> Iterator[Event]:
             failed = "No summary could be had, so the oldest messages leave the model's view."
             yield Noted(text=done if data["compacts"] else failed)
         case "model" if "error" in data:
-            yield Noted(text=data["error"], tone="passing")
+            if not data.get("stopped"):
+                yield Noted(text=data["error"], tone="passing")
         case "model" if not data.get("outcome", {}).get("token"):  # which only a route gives
             if (text := _text(stored.get(entry.key), data["text"])).strip():
                 yield Spoke(key=entry.key, text=text)
@@ -103,6 +106,8 @@ def _own_events(entry: Entry, stored: Mapping[str, Any]) -> Iterator[Event]:
                 yield call
         case "plan":
             yield Planned(entries=data["entries"])
+        case "agent" if data["text"].endswith(_ROUTINE):
+            pass
         case "notice" | "child" | "agent" | "workspace" | "print":
             yield Noted(text=data["text"], fired=data.get("fired", ""))
         case "ended":

@@ -119,13 +119,15 @@ def test_a_turn_streams_with_its_plan_its_calls_and_a_permission_request(remit, 
         zed.write(method="session/cancel", params={"sessionId": zed.session})
         assert zed.stop_reason(turn) == "cancelled"
         assert "no such model" in zed.response(zed.prompt("again"))["error"]["message"]
-    assert "@b c.txt" in json.dumps(models.requests[0].body["messages"])
+    assert r"@\"b c.txt\"" in json.dumps(models.requests[0].body["messages"])
+    assert "it was stopped" not in json.dumps(zed.seen)
     assert "editor's MCP servers (own)" in zed.said()
     assert zed.said().endswith("I will write.\n\nNearly")
     assert zed.updates("plan")[0]["entries"][0]["content"] == "Write it"
     first, *_, last = zed.updates("tool_call")
     assert (first["sessionUpdate"], first["toolCallId"]) == ("tool_call", last["toolCallId"])
     assert (last["status"], last["content"][0]["type"]) == ("completed", "diff")
+    assert "(approved by " in last["title"]
     assert last["content"][0]["newText"].startswith("one\n")
     assert [path.name for path in remit.cwd.iterdir()] == ["a.txt"]
 
@@ -161,6 +163,7 @@ def test_only_a_chosen_option_answers_and_an_open_ask_is_offered_again_on_load(r
     again = editor(options)
     listed = again.call("session/list", cwd=again.cwd)["result"]["sessions"]
     assert [(each["sessionId"], each["title"]) for each in listed] == [(zed.session, "hi")]
+    assert listed[0] in again.call("session/list")["result"]["sessions"]
     assert "result" in again.load(zed.session)
     assert (again.said("user"), again.said()) == ("hiwrite\nit", "Hello.")
     again.choose(again.permission(), "approve")

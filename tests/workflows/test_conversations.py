@@ -230,6 +230,22 @@ def test_a_turn_and_the_prompt_behind_it_outlive_every_process(own):
     assert (own.cwd / "made").read_text() == "x\n"
 
 
+@pytest.mark.long
+def test_it_says_when_the_stack_was_stopped_and_an_answer_starts_it(own):
+    options = options_for(own, [calls(sh("touch made")), text("one")], ASK_ALL)
+
+    async def work(client):
+        async with talking(client, options) as talk:
+            await talk.conversation.say("first")
+            ask = await talk.ask()
+            await command(own, "down")
+            await talk.until(lambda: [n for n in talk.of(Noted) if "has stopped" in n.text])
+            await talk.conversation.answer(ask, verdict="approve")
+            assert (await talk.ended(1)).status == "done"
+
+    within(own, work)
+
+
 def test_it_goes_on_as_new_while_idle_and_while_an_ask_is_open(remit):
     options = options_for(remit, [text("one"), calls(sh("echo hi")), text("two")], ASK_ALL)
 

@@ -44,7 +44,7 @@ def test_no_key_approves_a_card_that_is_new_hidden_cut_off_or_unread(remit, monk
             await seat.card("touch short")
             await seat.sees("1 more waiting")
             await refused("f2", "f3", at=before)
-            await seat.pilot.click(seat.app.screen.query_one("Card > .summary"))
+            await seat.pilot.click(seat.app.screen.query_one("Card > .why"))
             await refused("y")
             await seat.press("shift+tab")
             await refused("y")
@@ -52,6 +52,7 @@ def test_no_key_approves_a_card_that_is_new_hidden_cut_off_or_unread(remit, monk
             await seat.press("tab")
             await seat.sees("y approve")
             await refused(*"okay")
+            assert seat.screen.count("touch short") == 1
 
             await seat.send("/external-diff")
             await seat.sees("No review is pending.")

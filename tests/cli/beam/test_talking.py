@@ -133,7 +133,7 @@ def test_a_card_takes_one_key_but_none_that_was_meant_for_the_composer(remit):
             await seat.press(*["pagedown"] * 6)
             await seat.sees("the last line", "y approve")
             await seat.press("w")
-            await seat.sees("Why not?")
+            await seat.sees("Why not?", "Enter deny", "tokens")
             await seat.press(*"not yet", "enter")
             await seat.sees("denied by", "not yet")
 
@@ -160,7 +160,9 @@ def test_killed_with_a_card_open_it_is_approved_from_the_cli_and_has_finished_on
     remit.env["TERM"] = "xterm-256color"
     screen = Screen(remit, "beam", "--agent", options.target, "--backend", options.backend)
     screen.expect("tokens")
-    screen.type("make it\r")
+    screen.type("\x1b[200~make it\r\x1b[1mnow\x1b[0m\r/close\r\x1b[201~")
+    screen.expect("/close")
+    screen.type("\r")
     screen.expect("Approve?")
     screen.process.kill()
     screen.process.wait()
@@ -182,6 +184,8 @@ def test_killed_with_a_card_open_it_is_approved_from_the_cli_and_has_finished_on
     eventually(lambda: remit.ledger(ask["mission"], "turn_end"))
     within(remit, finished)
     assert (remit.cwd / "made").exists()
+    (prompt,) = remit.ledger(ask["mission"], "prompt")
+    assert prompt["text"] == "make it\n\\x1b[1mnow\\x1b[0m\n/close\n"
 
 
 def test_a_long_conversation_opens_at_its_end_and_scrolls_back_to_its_start(remit):
@@ -219,6 +223,7 @@ def test_an_external_agent_needs_no_model_and_keeps_its_session_across_a_cancel(
             await seat.sees("Thinking")
             await seat.press("escape")
             await seat.sees("Cancelled.")
+            assert not any(word in seat.screen for word in ("session", "the agent"))
             await seat.send("second")
             await seat.card("mkdir made")
             await seat.press("f2")
