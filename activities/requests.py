@@ -166,6 +166,6 @@ class Outcome(Frozen):
     used: Spend | None = None
     """What counted against that cap."""
     compacted: Ref | None = None
-    """The model summed up the conversation, and is to be called again with this."""
+    """The conversation to go on from: summed up, or with the words of a reply that was stopped."""
     awaits: Awaited | None = None
     """The call has no result until this child asks or ends."""
