@@ -16,6 +16,7 @@ def main():
     parser = argparse.ArgumentParser("python -m tests.chaos", description=__doc__)
     parser.add_argument("--seed", type=int, default=random.randrange(10**6), metavar="N")
     parser.add_argument("--missions", type=int, default=200, metavar="N")
+    parser.add_argument("--faults", type=int, metavar="N", help="Default: one in four missions.")
     parser.add_argument("--only", choices=KINDS, action="append", help="Repeatable.")
     parser.add_argument("--no-journal", action="store_true", help="To see the check fail.")
     given = parser.parse_args()
@@ -23,7 +24,7 @@ def main():
         parser.error("--missions takes 1 or more")
     kinds, scratch = given.only or KINDS, tempfile.mkdtemp(prefix="chaos-")
     print(f"seed {given.seed}, with its files in {outside(scratch, TOP)}", flush=True)
-    blows = max(len(kinds), given.missions // 4)
+    blows = given.faults or max(len(kinds), given.missions // 4)
     result = enclosed(scratch, play, given.seed, given.missions, blows, kinds, not given.no_journal)
     faults = result.pop("faults")
     for name, counts in result.items():

@@ -16,9 +16,9 @@ _LISTENING_UNIX, _LISTENING_TCP = "00010000", "0A"
 
 def leftovers(stack):
     """With every mission ended: first beside the running stack, and then without it."""
-    yield from _lasting(stack)
+    found = _lasting(stack)
     stack.down()
-    yield from _lasting(stack)
+    return found or _lasting(stack)
 
 
 def _lasting(stack):
