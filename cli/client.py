@@ -10,6 +10,8 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from functools import cache
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 from remit.cli.options import no_such
@@ -34,6 +36,7 @@ from remit.workflows.names import STOP_SIGNAL
 
 if TYPE_CHECKING:
     from temporalio.client import Client, WorkflowExecutionDescription
+    from temporalio.runtime import Runtime
 
 NO_WORKFLOW = "Temporal has no such workflow"
 _CHECK_S = 2
@@ -47,6 +50,8 @@ class Detail(Mission):
     """Those that are open."""
     answers: list[dict[str, Any]]
     children: list[str]
+    child_asks: list[Ask]
+    """Those of its children that are open, and left to a person."""
     waiting_for: str | None
     """The variable whose key the worker lacks."""
     advice: str | None = None
@@ -72,7 +77,7 @@ class Remit:
         """Connects on first use: the import alone takes longer than most commands."""
         address = self.stack.temporal_address
         if not self._temporal or self._temporal[0] != address:
-            self._temporal = address, await self.stack.connect()
+            self._temporal = address, await self.stack.connect(runtime=_quiet_runtime())
         return self._temporal[1]
 
     def hold_keys(self, variables: Iterable[str]) -> frozenset[str]:
@@ -131,10 +136,22 @@ class Remit:
             asks=open_asks(notes) if mission.status == "open" else [],
             answers=[note.data for note in notes if note.kind == "resolved"],
             children=list(dict.fromkeys(n.data["child"] for n in notes if n.kind == "child")),
+            child_asks=await self._left_to_a_person(notes) if mission.status == "open" else [],
             waiting_for=last.data["variable"] if last.kind == "waiting" else None,
             advice=last.data["text"].partition(": ")[2] if last.kind == "waiting" else None,
             unserved=await self.unserved(mission),
         )
+
+    async def _left_to_a_person(self, notes: Sequence[Entry]) -> list[Ask]:
+        left = {note.key: note.data["child"] for note in notes if note.key.startswith("child/")}
+        ended = await self.missions.ended_among(list(left.values())) if left else []
+        return [
+            ask
+            for child in dict.fromkeys(left.values())
+            if child not in ended
+            for ask in open_asks(await self.ledger.notes(child, "ask", "resolved"))
+            if f"child/{ask.id}" in left
+        ]
 
     async def stop(self, mission: Mission, reason: str) -> None:
         """Asks it to stop. It has once `follow` ends."""
@@ -170,7 +187,7 @@ class Remit:
     async def follow(self, mission: Mission, after: int = 0) -> AsyncGenerator[Entry | Delta]:
         """Each entry once and in order until the mission ends, across any crash of the stack."""
         deltas: asyncio.Queue[Delta] = asyncio.Queue()
-        ended = mission.status != "open"
+        ended, replied = mission.status != "open", set()
         while True:
             with suppress(StoreDown):
                 async with listening(self.database, mission.id, deltas.put_nowait):
@@ -180,17 +197,19 @@ class Remit:
                         for entry in entries:
                             after = entry.seq
                             ended |= entry.kind == "ended"
+                            replied |= {entry.key} if entry.kind == "model" else set()
                             yield entry
                         if ended and not entries:
                             return
                         pause = 0.01 if entries else min(pause + 0.01, 0.2)
-                        with suppress(TimeoutError):
-                            async with asyncio.timeout(pause):
-                                delta = await deltas.get()
+                        for delta in await _heard(deltas, pause):
+                            if delta.call in replied:
+                                continue
+                            for entry in await self._before(delta, mission.id, after):
+                                after = entry.seq
+                                yield entry
                             yield delta
                             checked = time.monotonic()  # text is streaming, so all is well
-                        while not deltas.empty():
-                            yield deltas.get_nowait()
                         if time.monotonic() - checked > _CHECK_S:
                             ended |= await self._look_after(mission)
                             checked = time.monotonic()
@@ -199,6 +218,11 @@ class Remit:
                 raise asyncio.CancelledError
             await asyncio.sleep(0.2)
             await asyncio.to_thread(self.stack.revive)
+
+    async def _before(self, delta: Delta, mission: str, after: int) -> list[Entry]:
+        """What was written before a reply began, and is yet to be read."""
+        entries = [] if delta.offset else await self.ledger.after(mission, after)
+        return list(takewhile(lambda e: e.key != delta.call and e.kind != "ended", entries))
 
     async def _look_after(self, mission: Mission) -> bool:
         """Whether it has ended."""
@@ -242,6 +266,22 @@ def whoami() -> str:
     except (KeyError, OSError):  # a container's user may have no name
         user = f"uid {os.getuid()}"
     return f"{user}@{socket.gethostname()}"
+
+
+@cache
+def _quiet_runtime() -> Runtime:
+    """The SDK's own would write each retry of a call to the terminal."""
+    from temporalio.runtime import Runtime, TelemetryConfig
+
+    return Runtime(telemetry=TelemetryConfig(logging=None))
+
+
+async def _heard(deltas: asyncio.Queue[Delta], patience: float) -> list[Delta]:
+    heard = []
+    with suppress(TimeoutError):
+        async with asyncio.timeout(patience):
+            heard.append(await deltas.get())
+    return heard + [deltas.get_nowait() for _ in range(deltas.qsize())]
 
 
 def _dated(entry: Entry) -> dict[str, Any]:

@@ -66,6 +66,7 @@ def show_mission(detail: Detail) -> None:
             *(("child", child) for child in detail.children),
             *(("answered", f"{a['ask']} {Resolution(**a)}") for a in detail.answers),
             *(("open ask", f"{ask.id} {ask.summary}") for ask in detail.asks),
+            *(("child's ask", f"{ask.id} {ask.summary}") for ask in detail.child_asks),
         ]
     )
     if detail.plan:

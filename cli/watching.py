@@ -30,11 +30,16 @@ class Feed:
         self._stream = stream
         self._call, self._offset, self._in_line = "", 0, False
         self._finished: set[str] = set()
+        self._writes = False
 
     def __call__(self, event: Entry | Delta) -> None:
         if isinstance(event, Delta):
             self._continue(event)
             return
+        self._writes |= event.kind == "review" or event.key == "worktree/unchanged"
+        if self._writes and event.kind == "ended" and event.data["status"] == "landed":
+            # Of a write run, "landed" would be taken to mean that its patch is applied.
+            event = event.model_copy(update={"data": event.data | {"status": "finished"}})
         streamed = event.key == self._call and self._offset >= len(event.data.get("text", ""))
         self._end_line()
         # Any other entry may come in the middle of a reply, which then goes on below it.

@@ -1,6 +1,7 @@
 """A reply's text while it streams. Nothing is stored: the ledger gets the finished reply."""
 
 import asyncio
+from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -22,20 +23,22 @@ class Delta(Frozen):
 class Broadcast:
     def __init__(self, database: Database, mission: str, call: str) -> None:
         self._database, self._mission, self._call = database, mission, call
-        self._unsent, self._offset = "", 0
+        self._unsent: deque[str] = deque()
+        self._offset = 0
         self._sending: asyncio.Task[None] | None = None
 
     def add(self, text: str) -> None:
-        self._unsent += text
+        text = self._unsent.pop() + text if self._unsent else text
+        self._unsent.extend(text[start : start + _CHUNK] for start in range(0, len(text), _CHUNK))
         if self._sending is None or self._sending.done():
             self._sending = asyncio.create_task(self._send())
 
     def close(self) -> None:
-        self._unsent = ""
+        self._unsent.clear()
 
     async def _send(self) -> None:
         while self._unsent:
-            text, self._unsent = self._unsent[:_CHUNK], self._unsent[_CHUNK:]
+            text = self._unsent.popleft()
             delta = Delta(call=self._call, offset=self._offset, text=text)
             self._offset += len(text)
             with suppress(StoreDown, ValueError):

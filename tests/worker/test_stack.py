@@ -1,9 +1,13 @@
+import asyncio
 import json
 import os
 import shutil
 import socket
 import threading
 
+import pytest
+
+from remit.worker.stack.programs import Unavailable
 from tests.harness import ASK_ALL, LAND, Terminal, alive, calls, eventually, processes_with, sh
 
 PARTS = ("worker", "temporal", "postgres")
@@ -50,6 +54,16 @@ def test_temporal_keeps_a_port_that_its_dying_server_still_holds(own):
     threading.Timer(0.1, dying.close).start()
     own.stack.temporal.choose_port()
     assert home.temporal_port == port
+
+
+def test_a_temporal_that_has_just_died_is_an_outage_and_no_traceback(own):
+    own.stack.home.create()
+    own.stack.home.save("codec.key", bytes(32))
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        own.stack.home.save("temporal.port", str(deaf.getsockname()[1]).encode())
+        with pytest.raises(Unavailable, match="Temporal does not answer"):
+            asyncio.run(own.stack.connect())
 
 
 def test_a_home_with_a_long_and_odd_path_works_and_deleting_it_ends_the_stack(tmp_path):

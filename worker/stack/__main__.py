@@ -58,7 +58,7 @@ async def serve(home: Home, bwrap: Path | None) -> None:
 async def _connect(home: Home, database: Database) -> Client:
     """The servers are starting alongside this process."""
     while True:
-        with suppress(StoreDown, RuntimeError, RPCError):
+        with suppress(StoreDown, Unavailable, RPCError):
             await database.migrate()
             client = await Stack(home, os.environ).connect()
             request = DescribeNamespaceRequest(namespace=client.namespace)

@@ -16,6 +16,7 @@ from remit.worker.stack.servers import Postgres, Temporal
 
 if TYPE_CHECKING:
     from temporalio.client import Client
+    from temporalio.runtime import Runtime
 
 TASK_QUEUE = "remit-embedded"
 
@@ -64,13 +65,16 @@ class Stack:
     def temporal_address(self) -> str:
         return self.home.temporal_address
 
-    async def connect(self) -> "Client":
+    async def connect(self, runtime: "Runtime | None" = None) -> "Client":
         from temporalio.client import Client
 
         from remit.worker.codec import data_converter
 
-        converter = data_converter(self.home.codec_key)
-        return await Client.connect(self.temporal_address, data_converter=converter)
+        address, converter = self.temporal_address, data_converter(self.home.codec_key)
+        try:
+            return await Client.connect(address, data_converter=converter, runtime=runtime)
+        except RuntimeError as error:
+            raise Unavailable(f"Temporal does not answer at {address}. Try again") from error
 
     def queue(self, pool: str | None) -> str:
         """Its one worker stands for every pool."""
