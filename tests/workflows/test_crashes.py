@@ -35,7 +35,7 @@ def test_an_ask_survives_the_death_of_every_process_and_each_call_runs_once(own)
     own.kill()
 
     listing = own.spawn("approvals", "list", "--json")
-    assert json.loads(listing.communicate(timeout=90)[0]) == [ask]
+    assert json.loads(listing.communicate(timeout=90)[0]) == [ask | {"progress": ""}]
     assert own.spawn("approvals", "respond", ask["id"], "--approve", "--by", "first").wait(90) == 0
     own.kill()
 
