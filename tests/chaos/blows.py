@@ -76,7 +76,7 @@ class Blows(threading.Thread):
             self.kill(*parts)
             return
         self._log(f"{verb} {what}{f' by {jump} s' * (verb == 'jump')} for {seconds} s")
-        faults = {"pause": _paused(pids[0], what), "fill": _full(), "jump": _jumped(jump)}
+        faults = {"pause": _paused(pids[0], what), "fill": full_disk(), "jump": _jumped(jump)}
         with faults[verb]:
             time.sleep(seconds)
 
@@ -110,7 +110,7 @@ def _paused(pid, part):
 
 
 @contextmanager
-def _full():
+def full_disk():
     ballast = DISK / "ballast"
     with ballast.open("wb", buffering=0) as file:
         try:
