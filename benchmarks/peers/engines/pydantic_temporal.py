@@ -11,7 +11,7 @@ from pydantic_ai.durable_exec.temporal import (
     PydanticAIWorkflow,
     TemporalDurability,
 )
-from pydantic_ai.messages import ModelMessage
+from pydantic_ai.messages import ModelMessagesTypeAdapter
 from scripted import MODEL, UNLIMITED
 from temporalio import workflow
 from temporalio.client import Client
@@ -25,7 +25,7 @@ async def read_file(path: str) -> str:
 
 
 def _continue(context: RunContext[None]) -> None:
-    workflow.continue_as_new(args=[None, context.messages])
+    workflow.continue_as_new(args=[None, ModelMessagesTypeAdapter.dump_json(context.messages)])
 
 
 durability = TemporalDurability(continue_as_new=_continue)
@@ -37,14 +37,15 @@ class Reader(PydanticAIWorkflow):
     __pydantic_ai_agents__ = (agent,)
 
     @workflow.run
-    async def run(self, prompt: str | None, history: list[ModelMessage] | None = None) -> str:
+    async def run(self, prompt: str | None, earlier: bytes = b"[]") -> str:
+        history = ModelMessagesTypeAdapter.validate_json(earlier)
         return (await agent.run(prompt, message_history=history, usage_limits=UNLIMITED)).output
 
 
 @asynccontextmanager
 async def engine() -> AsyncIterator[work.Run]:
     # Its first use is slow, and inside a workflow could be taken for a deadlock.
-    await agent.run("2")
+    ModelMessagesTypeAdapter.validate_json((await agent.run("2")).all_messages_json())
     client = await Client.connect(work.TEMPORAL, plugins=[PydanticAIPlugin()])
     # Or each run would build the agent again.
     runner = SandboxedWorkflowRunner(SandboxRestrictions.default.with_passthrough_modules(__name__))

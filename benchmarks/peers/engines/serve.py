@@ -3,6 +3,7 @@
 import asyncio
 import importlib
 import json
+import os
 import sys
 import time
 
@@ -14,7 +15,9 @@ def _innermost(error: BaseException) -> str:
 
 
 async def _serve(module: str) -> None:
-    replies, sys.stdout = sys.stdout, sys.stderr
+    # Temporal's core writes its log to stdout.
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
     async with importlib.import_module(module).engine() as run:
         print("ready", file=replies, flush=True)
         while line := await asyncio.to_thread(sys.stdin.readline):
