@@ -47,6 +47,7 @@ async def draw_up(
         repo=order.repo,
         search_path=environ.get("PATH", os.defpath),
         queue=remit.queue(order.options.pool),
+        namespace=remit.team.namespace if remit.team else "",
         ceiling_s=order.config.ceiling_s,
         fired_at=datetime.now(UTC),
     )

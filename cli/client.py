@@ -175,7 +175,8 @@ class Remit:
         described = await self.describe(mission.id)
         if described is None and datetime.now(UTC) - mission.fired_at > _FIRING:
             # From another namespace, no workflow is to be seen.
-            astray = await self.mismatch(mission.queue)
+            fired_in = (await self.missions.charter(mission.id)).namespace
+            astray = self.team and self.team.namespace != fired_in
             if not astray and not await Firings(self.database).is_launching(mission.id):
                 await self.missions.end(mission.id, "abandoned", NO_WORKFLOW)
         elif described and described.status not in (Status.RUNNING, Status.CONTINUED_AS_NEW):

@@ -67,6 +67,8 @@ class Charter(Role):
     """A conversation: a person's prompts drive it, and it has no verdict to give."""
     search_path: str
     queue: str
+    namespace: str = ""
+    """Temporal's, in a team."""
     ceiling_s: float
     fired_at: datetime
     firing: Signed | None = None

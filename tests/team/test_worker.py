@@ -22,6 +22,10 @@ def test_a_mission_waits_for_a_worker_which_serves_it_reports_and_drains(team):
     mission = me.fire([write, LAND], ASK_ALL)
     assert f'no worker serves the host "{team.host}"' in me.show(mission)["unserved"]
     assert "no worker serves" in me.ok("mission", "show", mission).out
+    aged = "UPDATE missions SET fired_at = fired_at - interval '1 hour' WHERE id = $1"
+    me.use(lambda client: client.database.fetch(aged, mission))
+    astray = me.ok("mission", "show", mission, "--json", env={"TEMPORAL_NAMESPACE": "x"}).json
+    assert astray["status"] == "open"
 
     worker = team.worker("--listen", "127.0.0.1:0", "--pool", team.host)
     started = worker.said("worker started")
@@ -29,8 +33,6 @@ def test_a_mission_waits_for_a_worker_which_serves_it_reports_and_drains(team):
     ask, [port] = me.ask(mission), started["ports"]
     assert me.show(mission)["unserved"] is None
     assert me.ok("status", "--json").json["worker"]["running"]
-    aged = "UPDATE missions SET fired_at = fired_at - interval '1 hour' WHERE id = $1"
-    me.use(lambda client: client.database.fetch(aged, mission))
     astray = me.ok("mission", "show", mission, "--json", env={"TEMPORAL_NAMESPACE": "x"}).json
     assert (astray["status"], "TEMPORAL_NAMESPACE" in astray["unserved"]) == ("open", True)
 
