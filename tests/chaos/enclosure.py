@@ -22,8 +22,11 @@ DISK = TOP / "user"
 _NAMESPACES = ("--mount", "--net", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc")
 
 
-def enclosed(scratch, function, *args):
-    """`scratch` becomes its `/tmp`. The arguments and the result travel as JSON."""
+def enclosed(scratch, function, *args, disk=DISK):
+    """`scratch` becomes its `/tmp`. The arguments and the result travel as JSON.
+
+    The small file system is at `disk` too.
+    """
     for program in (programs.TEMPORAL, programs.POSTGRES, programs.BUBBLEWRAP):
         programs.provide(program)
     env = {
@@ -32,7 +35,7 @@ def enclosed(scratch, function, *args):
         "LANG": "C.UTF-8",
     }
     order = json.dumps([f"{function.__module__}:{function.__name__}", args])
-    inside = (sys.executable, "-m", __name__, scratch, order)
+    inside = (sys.executable, "-m", __name__, scratch, disk, order)
     subprocess.run(
         ("unshare", "--map-root-user", *_NAMESPACES, *inside), cwd=CHECKOUT, env=env, check=True
     )
@@ -44,7 +47,7 @@ def outside(scratch, path):
     return Path(scratch, path.relative_to("/tmp"))
 
 
-def _furnish(scratch):
+def _furnish(scratch, disk):
     # The checkout, the interpreter or the cache may themselves be in `/tmp`.
     needed = (CHECKOUT, sys.prefix, sys.base_prefix, programs.cache_directory())
     for path in {Path(path).resolve() for path in needed}:
@@ -54,13 +57,15 @@ def _furnish(scratch):
     subprocess.run(("mount", "--rbind", scratch, "/tmp"), check=True)
     DISK.mkdir(parents=True)
     subprocess.run(("mount", "-t", "tmpfs", "-o", "size=512m", "disk", DISK), check=True)
+    Path(disk).mkdir(parents=True, exist_ok=True)
+    subprocess.run(("mount", "--bind", DISK, disk), check=True)
     subprocess.run(("ip", "link", "set", "lo", "up"), check=True)
     socket.sethostname("enclosure")
 
 
-def _first_process(scratch, order):
+def _first_process(scratch, disk, order):
     """It adopts and reaps every orphan, and its end is the end of all."""
-    _furnish(scratch)
+    _furnish(scratch, disk)
     user = ("unshare", "--map-user=1000", "--map-group=1000")
     worker = subprocess.Popen((*user, sys.executable, "-m", __spec__.name, order))
     while (ended := os.wait())[0] != worker.pid:
