@@ -12,6 +12,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
+from remit.activities.disk import waits_for_room
 from remit.activities.journal import Journal
 from remit.activities.keys import MissingKey
 from remit.activities.limits import Unserved
@@ -109,7 +110,8 @@ class EnvelopeInterceptor(Interceptor):
         except Exception as error:
             log.exception("activity failed", mission=mission_id(), activity=info.activity_type)
             message = self._journal.excerpt(f"{type(error).__name__}: {error}", 1000)
-            raise ApplicationError(message, non_retryable=kind is not Class.RECORD) from None
+            retried = kind is Class.RECORD or waits_for_room(error)
+            raise ApplicationError(message, non_retryable=not retried) from None
 
 
 class _Inbound(ActivityInboundInterceptor):

@@ -17,6 +17,7 @@ from remit.activities.acp.rpc import AgentFault
 from remit.activities.acp.sessions import Session
 from remit.activities.acp.turn import Authority, Guest, Turn
 from remit.activities.budgets import Budgets
+from remit.activities.disk import waits_for_room
 from remit.activities.hosting.launch import Berth, Launcher
 from remit.activities.pinned import PinnedMission
 from remit.activities.requests import Ending, Outcome, Ref, literal, was_stopped
@@ -88,6 +89,8 @@ class AgentTurns:
             if stay.launched and not keep and not turn.record.outcome:
                 await turn.abandon("unknown", "The agent was stopped before this call's result.")
         except (AgentFault, SandboxError) as fault:
+            if not stay.launched and waits_for_room(fault):
+                raise
             outcome = self._failed(stay.guest.session, fault)
             if stay.launched:
                 await turn.abandon("unknown", "The agent failed before this call had a result.")

@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 
 from temporalio import activity
 
+from remit.activities.disk import waits_for_room
 from remit.activities.journal import Journal
 from remit.activities.pinned import PinnedMission, PinnedMissions
 from remit.activities.redaction import Redactor
@@ -75,6 +76,8 @@ class WriteRuns:
             try:
                 return await self._prepare(mission, worktree)
             except (GitError, SandboxError) as error:
+                if waits_for_room(error):
+                    raise
                 return self._derailed(f"the worktree cannot be made: {error}")
 
     @activity.defn
@@ -174,7 +177,7 @@ class WriteRuns:
         except TooLarge as error:
             why = f"too-large: {error}."
         except Exception as error:  # whatever it is, the mission must get to its end
-            if activity.info().attempt < _CAPTURE_ATTEMPTS:
+            if activity.info().attempt < _CAPTURE_ATTEMPTS or waits_for_room(error):
                 raise
             why = f"unreadable: {str(error)[:500]}."
         why += f" The files stay in {worktree.path} until you discard." * worktree.path.is_dir()
