@@ -10,7 +10,6 @@ from remit.policies.frozen import Frozen
 from remit.store.database import Database
 from remit.store.missions import Card
 
-_INTENT = 1000
 _PLANS = "FROM ledger p WHERE p.mission = e.mission AND p.kind = 'plan' AND p.seq < e.seq"
 _FACTS = f"""
 SELECT e.nid, e.mission, e.seq, e.kind, l.at, l.data, m.card,
@@ -34,12 +33,6 @@ class Fact(Frozen):
     before: dict[str, Any] | None = None
     """The plan that this one replaces."""
 
-    @property
-    def intent(self) -> str:
-        """To be redacted. A long one loses its last word, in case the cut split a secret."""
-        intent = self.card.intent
-        return intent if len(intent) < _INTENT else f"{intent.rpartition(' ')[0]} …"
-
     def event(self, redact: Callable[[str], str] | None = None) -> Event:
         """The ledger holds no secret but the intent may, so only with `redact` is it told."""
         card = self.card
@@ -47,7 +40,7 @@ class Fact(Frozen):
             "parentSessionId": card.parent,
             "agentName": card.agent,
             "ref": card.ref,
-            "intent": redact and redact(self.intent),
+            "intent": redact and redact(card.intent),
         }
         return Event(
             nid=self.nid,

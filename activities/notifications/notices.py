@@ -48,7 +48,7 @@ def notice_of(
             "mission": fact.mission,
             "parent": card.parent or None,
             "agent": card.agent,
-            "intent": fact.intent,
+            "intent": fact.card.intent,
             "workspace": card.workspace,
         }
         if card.ref:
