@@ -16,7 +16,7 @@ demo: install
 	@$(BIN)/python examples/demo.py $(if $(REPO),"$(REPO)") $(if $(AGENT),--agent "$(AGENT)")
 
 test: install
-	$(BIN)/python -m pytest --numprocesses 3 --dist worksteal
+	$(BIN)/python -m pytest --numprocesses 4 --dist worksteal
 	$(BIN)/python -m tests.agents --numprocesses 2
 
 # All four real agents. `test` runs Claude and Codex.

@@ -33,7 +33,12 @@ def remit(_shared_home, tmp_path):
     from tests.harness import Terminal
 
     (tmp_path / "project").mkdir()
-    return Terminal(_shared_home, tmp_path / "project")
+    yield (terminal := Terminal(_shared_home, tmp_path / "project"))
+    # Every later firing would pin the agents that this test registered.
+    if terminal.stack.worker.pid:
+        terminal.use(
+            lambda client: client.database.fetch("DELETE FROM registry WHERE kind = 'agent'")
+        )
 
 
 @pytest.fixture

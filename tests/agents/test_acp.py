@@ -4,6 +4,8 @@ import json
 import os
 import sys
 
+import pytest
+
 from tests.agents.rig import Rig, only
 from tests.harness import eventually, processes_with
 from tests.mock_models import Turn
@@ -80,6 +82,7 @@ def test_it_is_allowed_one_action_denied_another_asks_for_a_third_reports_and_la
     assert (ended["spend"]["turns"], ended["spend"]["tokens"] > 0) == (1, True)
 
 
+@pytest.mark.long
 def test_it_waits_with_no_process_and_goes_on_in_its_own_session(rig):
     remit, edit = rig.remit, rig.write("asked", "hello\n")
     question = rig.mcp("mission_ask_attention", summary="Which one?")
@@ -96,6 +99,7 @@ def test_it_waits_with_no_process_and_goes_on_in_its_own_session(rig):
 
 
 @only("codex", "opencode", "gemini")
+@pytest.mark.long
 def test_a_command_is_judged_and_shown_in_the_directory_where_it_runs(rig):
     (rig.remit.cwd / "sub").mkdir()
     name, arguments = rig.real.shell("mkdir made")
@@ -110,6 +114,7 @@ def test_a_command_is_judged_and_shown_in_the_directory_where_it_runs(rig):
 
 
 @only("claude", "codex", "opencode")
+@pytest.mark.long
 def test_a_call_to_a_registered_server_is_judged_with_its_arguments(rig):
     remit, name = rig.remit, f"db{rig.real.name}"
     remit.ok("mcp", "add", name, "--", os.path.realpath(sys.executable), "-ISu", "-c", SERVER)

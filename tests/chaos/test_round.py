@@ -6,6 +6,7 @@ from tests.chaos.round import play
 from tests.chaos.stories import STORIES
 
 
+@pytest.mark.long
 def test_every_promise_holds_through_one_fault_of_each_kind(tmp_path):
     # This seed draws no long pause.
     result = enclosed(tmp_path, play, 30, len(STORIES), len(KINDS), KINDS, True)

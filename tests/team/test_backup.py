@@ -33,6 +33,7 @@ def test_a_copy_of_a_stopped_home_goes_on_with_its_open_ask(own):
 
 
 @pytest.mark.usefixtures("_installed")
+@pytest.mark.long
 def test_a_teams_backup_goes_on_with_its_open_ask_on_new_servers(tmp_path):
     with started(tmp_path / "old") as old, closing(Rig(old, tmp_path)) as team:
         worker, me = team.worker(), team.member()

@@ -22,7 +22,13 @@ CEILING = {
     "default_action": "allow",
     "rules": [
         {"tools": "local_fs", "tool": "write_file", "action": "deny"},
-        {"tools": "local_fs", "tool": "read_file", "action": "approve", "approvers": "ops"},
+        {
+            "tools": "local_fs",
+            "tool": "read_file",
+            "action": "approve",
+            "approvers": "ops",
+            "when": [{"key": "path", "op": "glob", "value": "notes"}],
+        },
     ],
     "compute": {"maxToolCalls": 3, "maxTurns": 1, "onExhausted": "pause_ask"},
 }
