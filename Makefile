@@ -26,7 +26,7 @@ test-agents: install
 test-long: install
 	$(BIN)/python -m pytest -m long
 
-# 200 missions under random faults. `test` has a short round.
+# 200 missions under random faults. `test-long` has a short round.
 chaos: install
 	$(BIN)/python -m tests.chaos $(if $(SEED),--seed $(SEED))
 
