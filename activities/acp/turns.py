@@ -78,6 +78,12 @@ class AgentTurns:
     @activity.defn
     async def prompt_agent(self, request: AgentRequest) -> Outcome:
         mission = CLEARED_TURN.get()
+        while not (outcome := await self._stretch(mission, request)):
+            pass
+        return outcome
+
+    async def _stretch(self, mission: PinnedMission, request: AgentRequest) -> Outcome | None:
+        """None if the agent needs a new sandbox. It then goes on as after a crash."""
         stay, in_place = await self._take_up(mission, request)
         turn, keep = stay.turn, False
         try:
@@ -91,6 +97,8 @@ class AgentTurns:
         except (AgentFault, SandboxError) as fault:
             if not stay.launched and waits_for_room(fault):
                 raise
+            if stay.launched and stay.guest.session.connection.process.exposed:
+                return None
             outcome = self._failed(stay.guest.session, fault)
             if stay.launched:
                 await turn.abandon("unknown", "The agent failed before this call had a result.")

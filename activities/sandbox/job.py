@@ -97,6 +97,8 @@ class Running:
     kill: Callable[[], None]
     outdated: Callable[[], Awaitable[bool]]
     """Whether a file to mask has appeared or been replaced since it started. If so, restart it."""
+    exposed: set[str]
+    """Paths that lost their mask or protection, for which an agent was killed. Restart it."""
     masked: tuple[str, ...]
     notes: list[str]
     """Complete only once the sandbox is closed."""

@@ -138,11 +138,11 @@ class Process:
         try:
             os.killpg(self.pid, signal.SIGTERM)
         except ProcessLookupError:  # it is still being built
-            self._kill_now()
+            self.kill_now()
         else:
-            asyncio.get_running_loop().call_later(_GRACE_SECONDS, self._kill_now)
+            asyncio.get_running_loop().call_later(_GRACE_SECONDS, self.kill_now)
 
-    def _kill_now(self) -> None:
+    def kill_now(self) -> None:
         if self._popen.poll() is None:
             with suppress(ProcessLookupError):
                 os.kill(self.pid, signal.SIGKILL)

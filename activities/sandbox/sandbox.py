@@ -28,6 +28,7 @@ from remit.activities.sandbox.repositories import GitConfigs, Repository, config
 from remit.activities.sandbox.stamps import Memo, Watch
 from remit.activities.sandbox.toolchains import Toolchains
 from remit.activities.sandbox.view import View
+from remit.activities.sandbox.vigil import vigil
 from remit.activities.sandbox.workspace import Findings, Workspace
 from remit.policies.containment import Root, under
 from remit.policies.judge import Judge
@@ -124,9 +125,22 @@ class Sandbox:
                 process = await stack.enter_async_context(launch(bwrap, layout, way_out))
             except Unbuilt as error:
                 raise SandboxError(faults.explain(str(error), bwrap)) from None
+            exposed: set[str] = set()
+
+            def expel(lost: set[str]) -> None:
+                process.kill_now()
+                exposed.update(lost)
+                name = os.path.relpath(min(lost), job.root.path)
+                view.notes.append(f"The agent was stopped, since {name} was replaced from outside.")
+
+            if job.stay.home:
+                inside = {m.path for m, _ in layout.mounts if under(m.path, job.root.path)}
+                guards = {m.path for m in mounts if m.kind >= Kind.READ} & inside
+                stack.enter_context(vigil(process.pid, guards, expel))
             yield Running(
                 *(process.stdin, process.stdout, process.stderr, process.wait, process.kill),
                 outdated=functools.partial(self._outdated, job, process.pid, secretive),
+                exposed=exposed,
                 masked=tuple(view.masked),
                 notes=view.notes,
             )

@@ -159,3 +159,20 @@ def test_a_turn_keeps_its_ask_when_its_workflow_continues_as_new(remit):
     assert remit.wait(mission)["status"] == "landed"
     assert (remit.cwd / "asked").read_text() == "x\nx\n"
     assert len(remit.ledger(mission, "ask")) == 2
+
+
+def test_an_agent_gets_a_new_sandbox_when_a_masked_file_is_replaced(remit):
+    (remit.cwd / ".env").write_text("old")
+    peek = 'open("began", "w"); wait_for("go"); open("seen", "w").write(open(".env").read())'
+    agent = Scripted(remit, peek, 'sh("cp .env seen"); land()')
+    secret = {"tool": "read_file", "action": "deny"}
+    secret["when"] = [{"key": "path", "op": "glob", "value": ".env"}]
+    mission = agent.fire({"default_action": "allow", "rules": [secret]})
+    eventually((remit.cwd / "began").exists)
+    (remit.cwd / "draft").write_text("new")
+    (remit.cwd / "draft").replace(remit.cwd / ".env")
+    eventually(lambda: len(agent.prompts) == 2)
+    (remit.cwd / "go").touch()
+    assert remit.wait(mission)["status"] == "landed"
+    assert not (remit.cwd / "seen").exists()
+    assert ".env was replaced" in remit.ledger(mission, "notice")[0]["text"]
