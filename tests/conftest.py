@@ -35,10 +35,8 @@ def remit(_shared_home, tmp_path):
     (tmp_path / "project").mkdir()
     yield (terminal := Terminal(_shared_home, tmp_path / "project"))
     # Every later firing would pin the agents that this test registered.
-    if terminal.stack.worker.pid:
-        terminal.use(
-            lambda client: client.database.fetch("DELETE FROM registry WHERE kind = 'agent'")
-        )
+    for name in terminal.agents_added:
+        terminal("agent", "remove", name)
 
 
 @pytest.fixture

@@ -41,6 +41,7 @@ class Terminal:
 
     def __init__(self, home, cwd):
         self.home, self.cwd = Path(home), Path(cwd)
+        self.agents_added = []
         self.env = {
             "PATH": f"{Path(sys.executable).parent}:/usr/local/bin:/usr/bin:/bin",
             "HOME": str(self.home.parent),
@@ -55,6 +56,8 @@ class Terminal:
 
     def __call__(self, *args, stdin=b"", env=None):
         """In this process, which spares each call a second of imports."""
+        if args[:2] == ("agent", "add"):
+            self.agents_added += args[2:3]
         out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", newline="") for _ in "12")
         handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
         with (
@@ -191,10 +194,10 @@ class Terminal:
 
 
 def eventually(condition):
-    deadline = time.monotonic() + PATIENCE_S
+    deadline, pause = time.monotonic() + PATIENCE_S, 0.02
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never came to pass"
-        time.sleep(0.03)
+        time.sleep(pause := min(pause * 1.3, 0.3))
     return result
 
 

@@ -79,7 +79,8 @@ async def launch(bwrap: Path, layout: Layout, proxy: Proxy | None) -> AsyncItera
                 stack.push_async_callback(proxy.close)
                 await proxy.open(process.pid)
         except (OSError, SandboxError):
-            if popen.poll() is None:  # else bubblewrap's own complaint says more
+            # Unless its first process has ended, when bubblewrap's own complaint says more.
+            if os.path.exists(f"/proc/{process.pid}/ns/net"):
                 raise
         gate_pipe.close()
         if (first := await process.stderr.read(1)) != _READY:

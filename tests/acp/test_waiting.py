@@ -111,6 +111,7 @@ def test_waiting_for_a_person_is_not_idleness(remit):
     assert len(agent.prompts) == 1
 
 
+@pytest.mark.long
 def test_a_worker_killed_during_an_ask_and_then_during_a_call_repeats_nothing_silently(own):
     (own.cwd / "work.sh").write_text("echo x >> worked; sleep 600")
     agent = Scripted(

@@ -206,6 +206,7 @@ async def test_each_mission_has_one_session_until_it_is_released(
     assert not is_running(local)
 
 
+@pytest.mark.long
 async def test_an_idle_session_closes_and_only_a_call_reopens_it(
     local, tools_of, call, monkeypatch
 ):

@@ -47,6 +47,7 @@ def test_it_asks_and_runs_nothing_whatever_the_repository_says(rig):
 
 
 @only("claude")
+@pytest.mark.long
 def test_an_npx_agent_is_fetched_once_run_read_only_and_not_shadowed_by_the_repository(rig):
     """Its package stands in for the adapter's, and leaves a process behind before it runs that."""
     remit, package = rig.remit, rig.remit.cwd.parent / "package"
@@ -85,6 +86,7 @@ def test_an_npx_agent_that_cannot_be_fetched_runs_from_the_users_own_cache(rig):
 
 
 @only("codex")
+@pytest.mark.long
 def test_codex_runs_no_command_unasked_and_edits_without_a_sandbox_of_its_own(rig):
     remit = rig.remit
     write(remit.cwd, {"notes": "a private thought", "a": "one\n"})

@@ -215,6 +215,7 @@ def check_itself(remit, models, *options):
         remit.ok("agent", "remove", "itself")
 
 
+@pytest.mark.long
 def test_it_passes_the_agent_check_with_a_stack_of_its_own_inside_the_sandbox(remit):
     write = ("write_file", WRITE["tool_calls"][0]["arguments"])
     remit.env["ANTHROPIC_API_KEY"] = KEY

@@ -148,6 +148,7 @@ def test_a_job_that_times_out_on_an_ask_says_how_to_answer_it(remit):
     assert "could not write the step summary" in rerun.err
 
 
+@pytest.mark.long
 def test_a_job_that_times_out_leaves_a_childs_ask_answerable_too(remit):
     child(remit, "scout", [ASKS, LAND])
     order = [*remit.options(LOOP, [start("scout"), LAND], ALLOW_ALL), "do it"]
@@ -185,6 +186,7 @@ def test_the_templates_time_out_before_their_jobs_do():
 
 
 @pytest.mark.parametrize("forge", ["github", "gitlab"])
+@pytest.mark.long
 def test_a_templates_script_hands_a_hostile_intent_over_as_text(remit, forge):
     template = yaml.safe_load((TEMPLATES / f"{forge}.yml").read_text())
     job = template.get("remit") or {"script": [template["jobs"]["mission"]["steps"][-1]["run"]]}
@@ -206,6 +208,7 @@ def test_a_templates_script_hands_a_hostile_intent_over_as_text(remit, forge):
     assert not (remit.cwd / "pwned").exists()
 
 
+@pytest.mark.long
 def test_gitlabs_after_script_stops_the_mission_of_a_cancelled_job_and_no_other(remit):
     after = "\n".join(
         yaml.safe_load((TEMPLATES / "gitlab.yml").read_text())["remit"]["after_script"]

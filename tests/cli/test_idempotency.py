@@ -16,6 +16,7 @@ def job(remit, policy=ALLOW_ALL):
     return [*remit.options(LOOP, ONCE, policy), "do it", "--json", "--idempotency-key", "build-7"]
 
 
+@pytest.mark.long
 def test_racing_jobs_share_one_mission_whose_end_is_reported_without_temporal(remit):
     order = job(remit)
     racers = [remit.spawn("run", *order) for _ in range(3)]

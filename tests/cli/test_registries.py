@@ -1,8 +1,11 @@
+import pytest
+
 from tests.mock_models import KEY, MockModels, Turn
 
 CHAT = {"tasks": [{"id": "a", "handler": "chat_completion"}]}
 
 
+@pytest.mark.long
 def test_a_usual_key_is_enough_then_a_sole_backend_then_the_one_that_is_named(own):
     chain = own.write("chain.json", CHAT)
     assert "no model is set up" in own("run", chain, "hi").err

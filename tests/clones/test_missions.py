@@ -100,6 +100,7 @@ def test_past_the_limit_results_are_still_stored_and_snapshots_resume_below_it(r
     assert "+two" in remit.ok("mission", "diff", mission).out
 
 
+@pytest.mark.long
 def test_a_clone_that_fits_neither_snapshot_nor_patch_stays_until_it_is_pruned(remit, app):
     ended = remit.run(
         [calls(sh(f"truncate -s {MAX_BYTES + 1} big")), LAND], ALLOW_ALL, more=("--repo", app)
@@ -131,6 +132,7 @@ def test_after_a_reboot_the_clone_is_rebuilt_from_the_snapshot_alone(own, app):
     assert "one\ntwo\nbuilt\nMine\nA commit" in own.told(mission)[2].replace("\\n", "\n")
 
 
+@pytest.mark.long
 def test_a_lost_clone_whose_snapshot_is_behind_is_not_taken_over(remit, app):
     grow = sh(f"truncate -s {MAX_BYTES + 1} big")
     mission = remit.fire([calls(grow), ASKS, LAND], ALLOW_ALL, more=("--repo", app))

@@ -142,6 +142,7 @@ def test_it_is_stopped_at_its_budget_and_goes_on_once_that_is_renewed(remit):
     assert (ended["spend"]["tool_calls"], ended["spend"]["tokens"]) == (3, 100)
 
 
+@pytest.mark.long
 def test_after_the_workers_death_it_is_not_run_again_and_its_patch_is_kept(own):
     marker = str(own.cwd.parent / "tools/bin/codex")
     install(own, "echo once >> log", changed("log"), "sleep 600; :")

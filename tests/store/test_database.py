@@ -53,6 +53,7 @@ def test_a_reader_skips_no_entry_of_writers_that_race(remit):
     assert sorted(remit.use(work)) == sorted(f"n{n}" for n in range(150))
 
 
+@pytest.mark.long
 def test_what_is_stored_grows_in_step_with_the_transcript(remit):
     (remit.cwd / "notes").write_text("x" * 2000)
     query = "SELECT sum(length(body)) FROM items WHERE mission = $1"

@@ -12,6 +12,7 @@ from tests.team.test_deploy import command_of
 WRITE = [calls(call("write_file", path="a.txt", content="kept")), LAND]
 
 
+@pytest.mark.long
 def test_a_copy_of_a_stopped_home_goes_on_with_its_open_ask(own):
     own.ok(*command_of("remit.service")[1:])
     mission = own.fire(WRITE, ASK_ALL)

@@ -67,6 +67,7 @@ def test_compose_has_no_default_password_and_listens_on_loopback_alone(team, ser
 
 
 @pytest.mark.parametrize("way", ["compose", pytest.param("systemd", marks=pytest.mark.long)])
+@pytest.mark.long
 def test_the_deployed_commands_run_a_mission_that_temporal_can_find(team, services, way):
     me, port = team.member(), free_port(team.directory)
     me.env["TEMPORAL_NAMESPACE"] = team.host

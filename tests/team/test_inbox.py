@@ -1,7 +1,10 @@
+import pytest
+
 from tests.cli.web.served import Served
 from tests.harness import ASK_ALL, LAND, LOOP, call, calls
 
 
+@pytest.mark.long
 def test_a_job_fires_on_a_team_and_is_answered_in_its_inbox(team):
     team.worker()
     job, write = team.member(), call("write_file", path="a.txt", content="kept")

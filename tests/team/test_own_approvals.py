@@ -109,6 +109,7 @@ def test_no_mission_rewrites_a_ceiling_that_lies_in_its_workspace(capped):
     assert json.loads((capped.workspace / "top.json").read_text()) == CEILING
 
 
+@pytest.mark.long
 def test_a_new_ceilings_attention_and_turns_reach_a_mission_that_is_open(team):
     me, worker = team.member(), team.worker()
     lenient = ALLOW_ALL | {"attention": {"allowAgentAnswers": True}}

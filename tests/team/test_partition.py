@@ -1,8 +1,11 @@
+import pytest
+
 from tests.harness import ALLOW_ALL, LAND, calls, eventually, sh
 
 WAITS = "echo x >> began; until [ -e go ]; do sleep 0.05; done; echo first >> effects"
 
 
+@pytest.mark.long
 def test_a_partition_between_worker_and_servers_loses_nothing_and_repeats_no_effect(
     spread, network
 ):

@@ -152,6 +152,7 @@ def test_a_holder_that_loses_one_server_loses_the_clone_and_an_approval_still_ho
     assert not clones_of(old)
 
 
+@pytest.mark.long
 def test_a_worker_clones_only_from_where_it_may_and_keeps_its_clone_through_a_drain(team, tmp_path):
     project(team.workspace / "app")
     project(tmp_path / "outside")

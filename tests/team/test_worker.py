@@ -3,6 +3,8 @@ import os
 import urllib.error
 import urllib.request
 
+import pytest
+
 from tests.harness import ALLOW_ALL, ASK_ALL, LAND, PATIENCE_S, call, calls, eventually, sh
 from tests.team.rig import PASSWORD
 
@@ -116,6 +118,7 @@ def test_a_worker_keeps_to_its_roots_its_path_and_its_keys(team):
     assert not (outside / "x").exists()
 
 
+@pytest.mark.long
 def test_a_second_worker_with_other_roots_does_not_take_the_hosts_missions(team):
     team.worker()
     other = team.member()

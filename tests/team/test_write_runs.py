@@ -1,11 +1,14 @@
 """A write run on a worker that does not trust whoever fires it."""
 
+import pytest
+
 from tests.harness import ALLOW_ALL, LAND, call, calls
 from tests.writes.projects import git, project, write_run
 
 EDIT = [calls(call("write_file", path="new.txt", content="new\n")), LAND]
 
 
+@pytest.mark.long
 def test_neither_set_up_nor_borrowed_objects_get_round_the_workers_limits(team, tmp_path_factory):
     me = team.member()
     no_shell = ALLOW_ALL | {"rules": [{"tools": "local_shell", "action": "deny"}]}

@@ -18,6 +18,7 @@ def pids(terminal):
     return [status[part]["pid"] for part in PARTS]
 
 
+@pytest.mark.long
 def test_commands_that_start_at_once_get_one_stack(own):
     assert pids(own) == [None] * 3
     racing = [own.spawn("up", "--json") for _ in range(4)]
@@ -33,6 +34,7 @@ def test_commands_that_start_at_once_get_one_stack(own):
     assert (pids(own), any(map(alive, running))) == ([None] * 3, False)
 
 
+@pytest.mark.long
 def test_a_waiting_mission_goes_on_after_down_though_its_port_and_pids_were_taken(own):
     mission = own.fire([calls(sh("touch a")), LAND], ASK_ALL)
     ask = own.ask(mission)
@@ -66,6 +68,7 @@ def test_a_temporal_that_has_just_died_is_an_outage_and_no_traceback(own):
             asyncio.run(own.stack.connect())
 
 
+@pytest.mark.long
 def test_a_home_with_a_long_and_odd_path_works_and_deleting_it_ends_the_stack(tmp_path):
     terminal = Terminal(tmp_path / ("a long, 'odd' $name " * 8) / "é", tmp_path)
     try:

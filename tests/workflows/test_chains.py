@@ -120,6 +120,7 @@ def test_an_edge_count_bounds_a_loop_and_failure_jumps_count(remit):
     assert remit.run_chain(tasks, "x")["output"] == "3"
 
 
+@pytest.mark.long
 def test_a_loop_that_never_does_anything_is_ended(remit):
     ended = remit.run_chain([noop("spin", transition=goto("spin"))])
     assert (ended["status"], "no answer from a model or tool" in ended["reason"]) == (

@@ -86,6 +86,7 @@ def test_an_effect_that_left_no_result_is_asked_about_and_never_silently_repeate
     assert "may have taken effect" in own.told(missions["once"])[0]
 
 
+@pytest.mark.long
 def test_a_model_call_and_reads_just_go_on_after_a_crash_and_watch_misses_nothing(own):
     turns = [Turn(calls=[("stat_file", {"path": "."})])] * 3 + [Turn(fault="hang")]
     with MockModels([*turns, Turn(calls=[("mission_finish", {"status": "landed"})])]) as server:
@@ -126,6 +127,7 @@ def test_with_no_worker_an_answer_in_time_counts_and_a_late_one_never_approves(o
 
 
 @pytest.mark.parametrize("server", ["postgres", "temporal"])
+@pytest.mark.long
 def test_the_worker_revives_a_server_and_the_running_command_keeps_its_result(own, server):
     command = sh("echo ran >> log; until test -e go; do sleep 0.05; done")
     mission = own.fire([calls(command), calls(sh("touch next")), LAND], ALLOW_ALL)

@@ -90,6 +90,7 @@ def test_depth_is_bounded(remit):
     assert "cannot start others" in remit.told(mission["id"])[0]
 
 
+@pytest.mark.long
 def test_width_is_bounded_and_a_parents_end_stops_its_children(remit):
     child(remit, "scout", [ASKS, LAND])
     parent = remit.run([start("scout")] * 9 + [LAND])

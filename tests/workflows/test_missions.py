@@ -139,6 +139,7 @@ def test_auto_skips_the_envelope_but_not_the_sandbox_or_the_ledger(remit):
     assert "--auto" in remit.ok("mission", "show", ended["id"]).out
 
 
+@pytest.mark.long
 def test_a_long_run_continues_as_new_with_its_budget_and_edge_counts(remit):
     chain = loop()
     enough = {

@@ -58,6 +58,7 @@ def test_a_stop_during_an_ask_withdraws_it(remit):
     assert not (remit.cwd / "a").exists()
 
 
+@pytest.mark.long
 def test_a_stop_at_any_moment_is_recorded(remit):
     options = remit.options(LOOP, [calls(call("stat_file", path="."))] * 2000, ALLOW_ALL)
     for entries in range(1, 13):

@@ -110,6 +110,7 @@ def test_no_host_and_none_of_gits_files_is_in_reach_even_when_approved(remit):
     assert captured(remit, run) == ("pending", ["a.txt"])
 
 
+@pytest.mark.long
 def test_a_registered_mcp_server_is_kept_from_a_write_run(remit):
     project(remit.cwd)
     server = (Path(__file__).parents[1] / "activities/mcp_server.py").read_text()
@@ -181,6 +182,7 @@ def test_work_that_is_too_large_for_a_patch_is_kept_until_it_is_discarded(remit)
     assert captured(remit, run["id"]) == ("discarded", [])
 
 
+@pytest.mark.long
 def test_work_that_capture_cannot_read_is_kept_until_it_is_discarded(remit):
     process, run = at_work(remit)
     (remit.home / "checkouts" / f"{run}.git/baseline.json").write_text("")

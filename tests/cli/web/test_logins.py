@@ -4,6 +4,8 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from remit.cli.web.accounts import account_of
 from remit.store.logins import Logins
 from tests.cli.web.served import Served, field
@@ -147,6 +149,7 @@ def test_a_connection_is_its_openers_until_that_closes_it():
             assert account_of(peer, address) == ""
 
 
+@pytest.mark.long
 def test_with_no_terminal_it_prints_no_link_and_it_revives_a_crashed_stack(own):
     process = own.spawn("web", "--port", "0")
     try:

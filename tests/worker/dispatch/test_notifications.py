@@ -188,6 +188,7 @@ def test_a_failure_can_be_seen_and_no_redirect_is_followed(remit, receiver, hook
     assert [h["failed"] for h in remit.ok("notify", "list", "--json").json] == [2]
 
 
+@pytest.mark.long
 def test_a_notification_outlives_the_stack_and_waits_for_its_secret(own, receiver):
     add(own, "hook", receiver)
     receiver.statuses += [503] * 100

@@ -41,6 +41,7 @@ def test_a_schedule_fires_and_again_after_the_stack_is_killed_and_revived(own):
     assert "landed" in own.ok("schedule", "list").out
 
 
+@pytest.mark.long
 def test_a_run_is_skipped_while_the_last_mission_is_open_unless_overlap_is_allowed(remit, name):
     options = remit.options(calling("write_file", path="a", content="x"), None, ASK_ALL, False)
     remit.ok("schedule", "add", name, *options, "--every", "1s")

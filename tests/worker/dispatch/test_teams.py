@@ -1,3 +1,5 @@
+import pytest
+
 from remit.store.firings import Firings
 from tests.harness import LAND, eventually
 from tests.team.conftest import servers, team  # noqa: F401
@@ -47,6 +49,7 @@ def test_the_same_path_on_another_host_is_another_workspace(team):  # noqa: F811
     there.ok("trigger", "sync")
 
 
+@pytest.mark.long
 def test_a_worker_signs_with_a_secret_that_it_lends_to_no_mission(team, receiver):  # noqa: F811
     me, url = team.member(), f"{receiver.url}/v1"
     team.worker("--hook-key", "HOOK_SECRET", "--endpoint", url, env={"HOOK_SECRET": SECRET})
