@@ -73,7 +73,8 @@ def test_claude_has_five_tools_is_refused_the_rest_and_its_patch_lands(rig):
 def test_codex_works_in_its_own_sandbox_inside_remits_and_its_patch_lands(rig):
     remit, diary = rig.remit, rig.remit.home.parent / "diary"
     tries = f"cat {diary} ; touch /tmp/x && echo GOT''OUT; touch .git/x && echo GOT''OUT"
-    tries += "; unshare --user true && echo GOT''OUT"
+    # Codex tells of no command that fails at once on a refusal, so this one ends well.
+    tries += "; unshare --user true && echo GOT''OUT; true"
     rig.play(Turn(calls=[("exec_command", {"cmd": f"echo two > a.txt; {tries}"})]))
     rig.play(Turn('{"status": "stuck"}', calls=[rig.real.write("b.txt", "new\n")]))
     rig.play(Turn(json.dumps(RESULT)))
