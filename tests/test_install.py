@@ -34,7 +34,7 @@ def commit_all(directory):
     run("git", *who, "commit", "-qm", "The first commit", cwd=directory)
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.long)])
 def test_installed_elsewhere_it_replaces_the_worker_and_lands_a_mission(own, tmp_path, source):
     copy, venv = tmp_path / "copy", tmp_path / "venv"
     litter = shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__")

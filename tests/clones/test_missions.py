@@ -192,7 +192,7 @@ def test_an_external_agent_goes_on_with_a_recap_in_a_clone_that_is_made_anew(rem
     options = remit.options(agent.name, None, envelope())
     mission = remit.ok("mission", "fire", *options, "do it", "--repo", app).out.strip()
     ask = remit.ask(mission)
-    shutil.rmtree(next(remit.home.glob(f"clones/*/{mission}")))
+    next(remit.home.glob(f"clones/*/{mission}")).rename(remit.cwd / "lost")
     shutil.rmtree(app)
     remit.respond(ask, "--approve")
     assert remit.wait(mission)["status"] == "landed"
